@@ -1,0 +1,1 @@
+"""Railway perception from LiDAR and camera, onboard and offline."""

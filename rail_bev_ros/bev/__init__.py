@@ -1,0 +1,1 @@
+"""The Rail-BEV network, its targets, losses and export."""

@@ -1,0 +1,21 @@
+"""The `rail-bev` command. Each command imports its heavy libraries only when it runs."""
+
+import sys
+
+import typer
+
+from rail_bev_ros.errors import InputError
+
+app = typer.Typer(
+    help="Railway perception from LiDAR and camera.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+def main() -> None:
+    try:
+        app()
+    except (InputError, OSError) as error:
+        sys.exit(f"rail-bev: {error}")

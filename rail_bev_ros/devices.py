@@ -1,0 +1,24 @@
+"""Choosing the device and the number format that a network runs in."""
+
+import torch
+
+from rail_bev_ros.errors import InputError
+
+
+def choose_device(name: str = "auto") -> torch.device:
+    """Resolve `auto`, `cpu`, `cuda` or `cuda:N`, refusing a GPU that is not there."""
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    kind, _, index = name.partition(":")
+    if name != "cpu" and not (kind == "cuda" and (index.isdigit() or name == kind)):
+        raise InputError(f"device {name!r}: expected auto, cpu, cuda or cuda:N")
+    if kind == "cuda" and int(index or 0) >= torch.cuda.device_count():
+        raise InputError(f"device {name!r}: PyTorch sees {torch.cuda.device_count()} GPUs here")
+    return torch.device(name)
+
+
+def fast_dtype(device: torch.device) -> torch.dtype:
+    """The 16-bit format that the hardware computes natively, else float32."""
+    if device.type == "cuda":
+        return torch.float16
+    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32

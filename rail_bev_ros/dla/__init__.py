@@ -1,0 +1,1 @@
+"""The RailDLA-Net network, its kernels and losses."""

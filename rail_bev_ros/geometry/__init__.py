@@ -1,0 +1,1 @@
+"""Frames, cameras, tracks, boxes and clearance profiles. Imports no torch."""

@@ -1,0 +1,1 @@
+"""Cloud files, bags, ROS message bytes and calibration."""

@@ -1,0 +1,1 @@
+"""Tiling, accumulation and the vector map."""

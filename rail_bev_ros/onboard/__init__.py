@@ -1,0 +1,1 @@
+"""The frame pipeline: infer, refine, track, clearance, health."""

@@ -1,0 +1,1 @@
+"""Railway scenes, and the sensors that scan them."""
