@@ -1,0 +1,28 @@
+# Every target does its own set-up, into .venv.
+SHELL := bash
+BIN := .venv/bin
+READY := .venv/ready
+# An installed ROS 2 is used in preference to the wheels.
+ROS_SETUP ?= $(wildcard /opt/ros/jazzy/setup.bash)
+WITH_ROS := $(if $(ROS_SETUP),source $(ROS_SETUP) &&)
+
+.PHONY: setup test demo lint
+
+setup: $(READY)
+
+$(READY): setup.py $(shell find tools -type f -not -name '*.pyc')
+	$(WITH_ROS) tools/setup.sh
+	touch $@
+
+# ROS's launch_testing plugins break pytest 9.
+test: setup
+	$(WITH_ROS) OMP_NUM_THREADS=1 $(BIN)/pytest -p no:launch_testing -p no:launch_ros -n 2 --dist loadfile $(ARGS)
+
+demo: setup
+	$(WITH_ROS) $(BIN)/rail-bev demo --out out/demo
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
