@@ -1,0 +1,194 @@
+"""From the LiDARs' sweeps to one frame: mounted, cleaned, masked and de-skewed in one pass."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit, types
+
+from rail_bev_ros.errors import InputError
+from rail_bev_ros.geometry.cameras import Camera
+from rail_bev_ros.geometry.scenes import Frame
+from rail_bev_ros.onboard.settings import OnboardSettings
+
+MAX_RANGE_M = 2000.0
+MAX_SWEEP_S = 0.5  # Point times spread wider than this are not the seconds of one sweep.
+_ABSENT = np.zeros(0, np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class Sweep:
+    """One LiDAR's cloud as it came: `xyz` (N, 3) in the sensor's frame, NaNs and zeros included.
+
+    `mount` (4, 4) is the sensor in the train frame; None for a cloud that is already in the train frame.
+    `times` (N,) are seconds, absolute or from `stamp`. `name` tells the LiDARs apart in warnings.
+    """
+
+    stamp: float
+    mount: np.ndarray | None
+    xyz: np.ndarray
+    intensity: np.ndarray | None = None
+    times: np.ndarray | None = None
+    name: str = "LiDAR"
+
+
+@dataclass(frozen=True)
+class Motion:
+    """The train's forward speed and its rate of turn to the left."""
+
+    speed_mps: float
+    yaw_rate_rps: float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class MergedFrame(Frame):
+    """A frame with what went wrong on the way to it, and each origin's name."""
+
+    warnings: tuple[str, ...] = ()
+    names: tuple[str, ...] = ()
+
+
+class FreezeWatch:
+    """Notices a driver that keeps sending the same data. Real sensors never repeat their noise."""
+
+    def __init__(self, repeats: int) -> None:
+        self._limit, self._repeats, self._last = repeats, 0, _ABSENT
+
+    def frozen(self, data: np.ndarray) -> bool:
+        last, self._last = self._last, data
+        same = (
+            last.shape == data.shape
+            and last[::997].tobytes() == data[::997].tobytes()
+            and last.tobytes() == data.tobytes()
+        )
+        self._repeats = self._repeats + 1 if same and len(data) else 0
+        return 0 < self._limit <= self._repeats
+
+
+class SweepMerger:
+    """Makes frames from sweeps. It remembers each LiDAR's last sweep, to leave out a frozen one."""
+
+    def __init__(self, settings: OnboardSettings) -> None:
+        self._lidar = settings.lidar
+        self._body = np.array(settings.train.body_boxes, np.float32).reshape(-1, 6)
+        self._watches: dict[tuple[str, int], FreezeWatch] = defaultdict(
+            lambda: FreezeWatch(settings.lidar.frozen_repeats)
+        )
+
+    def merge(
+        self,
+        sweeps: Sequence[Sweep],
+        motion: Motion | None = None,
+        image: np.ndarray | None = None,
+        camera: Camera | None = None,
+        warnings: Sequence[str] = (),
+    ) -> MergedFrame:
+        """The frame at the first sweep's stamp. `warnings`, such as a lost LiDAR, go into its result."""
+        total = sum(len(sweep.xyz) for sweep in sweeps)
+        if total > self._lidar.max_points:
+            raise InputError(f"{total:,} points in a frame: lidar.max_points is {self._lidar.max_points:,}")
+        faults, stamp, count = list(warnings), sweeps[0].stamp, 0
+        if motion and not np.isfinite([motion.speed_mps, motion.yaw_rate_rps]).all():
+            faults.append("odometry is not finite: left out")
+            motion = None
+        moving = motion if motion and motion.speed_mps and self._lidar.deskew else Motion(0.0)
+        points, sensor = np.empty((total, 4), np.float32), np.empty(total, np.uint8)
+        origins = np.zeros((len(sweeps), 3))
+        for index, sweep in enumerate(sweeps):
+            if self._watches[sweep.name, index].frozen(sweep.xyz):
+                faults.append(f"{sweep.name} is frozen: it repeats the same cloud")
+                continue
+            mount = np.eye(4) if sweep.mount is None else sweep.mount
+            origins[index] = mount[:3, 3]
+            # A LiDAR on another clock must not be moved by the difference between the clocks.
+            lag = sweep.stamp - stamp if abs(sweep.stamp - stamp) < MAX_SWEEP_S else 0.0
+            with np.errstate(over="ignore"):
+                kept = _mount_points(
+                    np.asarray(sweep.xyz, np.float32),
+                    _ABSENT if sweep.intensity is None else np.asarray(sweep.intensity, np.float32),
+                    _point_delays(sweep, faults) if moving.speed_mps else _ABSENT,
+                    np.ascontiguousarray(mount, np.float32),
+                    self._body,
+                    lag,
+                    moving.speed_mps,
+                    moving.yaw_rate_rps,
+                    self._lidar.intensity_max or np.inf,
+                    points[count:],
+                )
+            if not kept:
+                faults.append(f"{sweep.name} has no valid points among its {len(sweep.xyz):,}")
+            sensor[count : count + kept] = index
+            count += kept
+        return MergedFrame(
+            stamp,
+            points[:count],
+            image,
+            camera,
+            origins,
+            sensor[:count],
+            motion.speed_mps if motion else None,
+            tuple(faults),
+            tuple(sweep.name for sweep in sweeps),
+        )
+
+
+def _point_delays(sweep: Sweep, faults: list[str]) -> np.ndarray:
+    """Each point's seconds after the sweep's stamp, or nothing where its times cannot be used."""
+    if sweep.times is None:
+        return _ABSENT
+    sample = sweep.times[:: len(sweep.times) // 61 + 1]
+    sample = np.sort(sample[np.isfinite(sample) & (sample != 0)])  # Drivers leave 0 in empty returns.
+    if not len(sample):
+        return _ABSENT
+    first, last = float(sample[0]), float(sample[-1])
+    if last - first > MAX_SWEEP_S:
+        faults.append(f"{sweep.name}'s point times span {last - first:.3g} s: not de-skewed")
+        return _ABSENT
+    zero = min(0.0, sweep.stamp, key=lambda start: abs(first - start))
+    if abs(first - zero) > MAX_SWEEP_S:  # The sensor's own clock: take the stamp as the sweep's start.
+        zero = first
+    return np.asarray(sweep.times - zero if zero else sweep.times, np.float32)
+
+
+# One signature for every layout, so that a new kind of cloud never waits for the compiler.
+_ROWS, _COLUMN = (types.Array(types.float32, n, "A", readonly=True, aligned=False) for n in (2, 1))
+_MATRIX = types.float32[:, ::1]
+
+
+@njit(types.intp(_ROWS, _COLUMN, _COLUMN, _MATRIX, _MATRIX, *[types.float32] * 4, _MATRIX), cache=True)
+def _mount_points(
+    xyz: np.ndarray,
+    intensity: np.ndarray,
+    delays: np.ndarray,
+    mount: np.ndarray,
+    body: np.ndarray,
+    lag: float,
+    speed: float,
+    yaw_rate: float,
+    intensity_max: float,
+    out: np.ndarray,
+) -> int:
+    """Write the valid points to `out` (N, 4), as they lie in the train frame at the frame's stamp."""
+    xx, xy, xz, x0 = mount[0, 0], mount[0, 1], mount[0, 2], mount[0, 3]
+    yx, yy, yz, y0 = mount[1, 0], mount[1, 1], mount[1, 2], mount[1, 3]
+    zx, zy, zz, z0 = mount[2, 0], mount[2, 1], mount[2, 2], mount[2, 3]
+    has_intensity, has_delays = len(intensity) == len(xyz), len(delays) == len(xyz)
+    zero, half, count = np.float32(0), np.float32(0.5), np.uintp(0)
+    for i in range(len(xyz)):
+        a, b, c = xyz[i, 0], xyz[i, 1], xyz[i, 2]
+        squared = a * a + b * b + c * c
+        keep = (squared > zero) & (squared < np.float32(MAX_RANGE_M**2))
+        x, y, z = xx * a + xy * b + xz * c + x0, yx * a + yy * b + yz * c + y0, zx * a + zy * b + zz * c + z0
+        for k in range(len(body)):
+            if x <= body[k, 3] and x >= body[k, 0]:
+                keep &= not (body[k, 1] <= y <= body[k, 4] and body[k, 2] <= z <= body[k, 5])
+        if speed != zero:
+            delay = lag + delays[i] if has_delays and abs(delays[i]) < np.float32(2 * MAX_SWEEP_S) else lag
+            turn, run = yaw_rate * delay, speed * delay
+            x, y = x - turn * y + run, y + turn * (x + half * run)
+        value = intensity[i] if has_intensity else zero
+        out[count, 0], out[count, 1], out[count, 2] = x, y, z
+        out[count, 3] = min(value, intensity_max) if abs(value) < np.float32(np.inf) else zero
+        count += np.uintp(keep)
+    return np.intp(count)

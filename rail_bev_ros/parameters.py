@@ -1,0 +1,121 @@
+"""Settings as nested frozen dataclasses, read from and written to ROS 2 parameters."""
+
+import difflib
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import field, fields, is_dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar, get_args, get_origin, get_type_hints
+
+import yaml
+
+from rail_bev_ros.errors import InputError
+
+Settings = TypeVar("Settings")
+_EXPECTED = {bool: "true or false", int: "a whole number", float: "a finite number", str: "text"}
+
+
+class Parameter(NamedTuple):
+    """One setting under its dotted name. `kind` is bool, int, float, str, or a tuple of one of them."""
+
+    name: str
+    value: Any
+    kind: Any
+    doc: str
+    limits: tuple[float, float]
+
+
+def setting(default: Any, doc: str, low: float = -math.inf, high: float = math.inf) -> Any:
+    """A dataclass field with its description and its allowed range."""
+    return field(default=default, metadata={"doc": doc, "limits": (low, high)})
+
+
+def parameters(settings: Any, prefix: str = "") -> Iterator[Parameter]:
+    kinds = get_type_hints(type(settings))
+    for entry in fields(settings):
+        name, value = prefix + entry.name, getattr(settings, entry.name)
+        if is_dataclass(value):
+            yield from parameters(value, name + ".")
+        else:
+            limits = entry.metadata.get("limits", (-math.inf, math.inf))
+            yield Parameter(name, value, kinds[entry.name], entry.metadata.get("doc", ""), limits)
+
+
+def flatten(settings: Any) -> dict[str, Any]:
+    return {parameter.name: parameter.value for parameter in parameters(settings)}
+
+
+def validate(settings: Any) -> None:
+    """Refuse a value of the wrong type or outside its range."""
+    for parameter in parameters(settings):
+        _checked(parameter, parameter.value)
+
+
+def override(settings: Settings, values: Mapping[str, Any]) -> Settings:
+    """A copy with the named settings changed. None leaves one as it is, like an option not given."""
+    known = {parameter.name: parameter for parameter in parameters(settings)}
+    for name in values.keys() - known.keys():
+        guesses = [other for other in known if other.endswith("." + name)]
+        guesses += difflib.get_close_matches(name, known, 1)
+        raise InputError(f"{name}: no such parameter" + (f"; did you mean {guesses[0]}?" if guesses else ""))
+    return _replaced(settings, {k: _checked(known[k], v) for k, v in values.items() if v is not None}, "")
+
+
+def read_parameter_file(path: Path) -> dict[str, Any]:
+    """The dotted names and values in a ROS 2 parameter file, or in plain YAML without the node's name."""
+    try:
+        tree = yaml.safe_load(path.read_bytes())
+    except yaml.YAMLError as error:
+        raise InputError(f"{path}: not valid YAML: {' '.join(str(error).split())}") from error
+    if not isinstance(tree, dict | None):
+        raise InputError(f"{path}: expected parameter names with values")
+    return {name.rpartition("ros__parameters.")[2]: value for name, value in _leaves(tree or {}, "")}
+
+
+def parameter_file_text(values: Mapping[str, Any]) -> str:
+    """A ROS 2 parameter file for any node. Empty lists are left out, since ROS cannot read them."""
+    kept = {k: list(v) if isinstance(v, tuple) else v for k, v in values.items() if v not in ((), [])}
+    return yaml.safe_dump({"/**": {"ros__parameters": kept}}, default_flow_style=None, sort_keys=False)
+
+
+def _leaves(tree: dict, prefix: str) -> Iterator[tuple[str, Any]]:
+    for key, value in tree.items():
+        if isinstance(value, dict):
+            yield from _leaves(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def _replaced(settings: Any, values: Mapping[str, Any], prefix: str) -> Any:
+    changes = {}
+    for entry in fields(settings):
+        name, value = prefix + entry.name, getattr(settings, entry.name)
+        changes[entry.name] = (
+            _replaced(value, values, name + ".") if is_dataclass(value) else values.get(name, value)
+        )
+    return replace(settings, **changes)
+
+
+def _checked(parameter: Parameter, value: Any) -> Any:
+    name, kind = parameter.name, parameter.kind
+    if get_origin(kind) is tuple:
+        if isinstance(value, str | Mapping) or not hasattr(value, "__iter__"):
+            raise InputError(f"{name}: expected a list, got {value!r}")
+        return tuple(_checked(parameter._replace(kind=get_args(kind)[0]), item) for item in value)
+    wrong = InputError(f"{name}: expected {_EXPECTED[kind]}, got {value!r}")
+    if isinstance(value, Path):
+        value = str(value)
+    if kind in (bool, str):
+        if not isinstance(value, kind):
+            raise wrong
+        return value
+    try:
+        number = float(value)  # PyYAML leaves 1e-3 as text, where ROS reads a number.
+    except (TypeError, ValueError):
+        raise wrong from None
+    if isinstance(value, bool) or not math.isfinite(number) or kind(number) != number:
+        raise wrong
+    low, high = parameter.limits
+    if not low <= number <= high:
+        raise InputError(f"{name}: {value} is outside {low:g} to {high:g}")
+    return kind(number)
