@@ -1,0 +1,107 @@
+"""Two rewritings of a trained network: the fast one that labels clouds, and the equations as printed."""
+
+import copy
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.utils.fusion import fuse_linear_bn_eval
+
+from rail_bev_ros.dla.blocks import Block, BlockStack, Neighbourhood
+from rail_bev_ros.dla.network import Context, RailDlaNet
+from rail_bev_ros.dla.pooling import Edges, kernels_for, pool_reference, position_code
+
+
+def fused(network: RailDlaNet, device: torch.device) -> RailDlaNet:
+    """A copy for inference alone: norms folded away, five kernels a block, float16 on a GPU."""
+    network = copy.deepcopy(network).eval().requires_grad_(False)
+    _rewrite(network, _fuse)
+    for module in network.to(device).modules():
+        if isinstance(module, nn.Linear) and device.type == "cuda":
+            module.half()
+    return network
+
+
+def printed(network: RailDlaNet, device: torch.device) -> RailDlaNet:
+    """A float32 copy that builds the paper's (N, K, C) tensors and its concatenation: the speed baseline."""
+    if any(network.settings.refine_depths):
+        raise ValueError("the paper has no refining blocks")
+    network = copy.deepcopy(network).to(device)
+    _rewrite(network, _as_printed)
+    return network
+
+
+def _rewrite(module: nn.Module, rule: Callable[[nn.Module], nn.Module]) -> None:
+    for name, child in module.named_children():
+        _rewrite(child, rule)
+        setattr(module, name, rule(child))
+
+
+def _fuse(module: nn.Module) -> nn.Module:
+    if isinstance(module, Block):
+        return _FusedBlock(module)
+    if isinstance(module, nn.Sequential):
+        linear, norm = module[0], module[-1]
+        if isinstance(linear, nn.Linear) and isinstance(norm, nn.BatchNorm1d):
+            return fuse_linear_bn_eval(linear, norm)
+    return module
+
+
+def _as_printed(module: nn.Module) -> nn.Module:
+    if isinstance(module, BlockStack):
+        return _PrintedStack(module)
+    return _PrintedContext(module) if isinstance(module, Context) else module
+
+
+class _FusedBlock(nn.Module):
+    """Updates the features in place."""
+
+    norm: Tensor
+
+    def __init__(self, block: Block) -> None:
+        super().__init__()
+        self.project, self.expand = block.project, block.expand
+        self.reduce = fuse_linear_bn_eval(block.reduce, block.reduced_norm)
+        norm = block.pooled_norm
+        assert norm.running_var is not None and norm.running_mean is not None
+        scale = norm.weight * torch.rsqrt(norm.running_var + norm.eps)
+        # The last bias is added early, by the pooling kernel, and taken out again of what lies between.
+        self.register_buffer(
+            "norm", torch.stack([scale, norm.bias - norm.running_mean * scale + self.reduce.bias])
+        )
+        self.expand.bias -= self.expand.weight @ self.reduce.bias
+
+    def forward(self, features: Tensor, edges: Edges, cloud: Tensor) -> Tensor:
+        kernels_for(features).accumulate(features, self.project(features), edges, self.norm)
+        return features.addmm_(functional.gelu(self.expand(features)), self.reduce.weight.T)
+
+
+class _PrintedStack(nn.Module):
+    def __init__(self, stack: BlockStack) -> None:
+        super().__init__()
+        self.stack = stack
+
+    def forward(self, features: Tensor, around: Neighbourhood) -> Tensor:
+        edges = self.stack.edges(around)
+        position = position_code(edges)
+        for block in self.stack.blocks:
+            assert isinstance(block, Block)
+            features = features + block.pooled_norm(pool_reference(block.project(features), edges, position))
+            features = features + block.feed_forward(features)
+        return features
+
+
+class _PrintedContext(nn.Module):
+    def __init__(self, context: Context) -> None:
+        super().__init__()
+        self.project = context.project
+        self.weight = nn.Parameter(torch.cat(list(context.fuse.parameters()), 1))
+
+    def forward(self, encoded: list[Tensor], arounds: list[Neighbourhood]) -> Tensor:
+        restored = [self.project[0](encoded[0])]
+        owner = torch.arange(len(encoded[0]), device=self.weight.device)
+        for index in range(1, len(encoded)):
+            owner = arounds[index].stage.owner[owner]
+            restored.append(self.project[index](encoded[index])[owner])
+        return functional.linear(torch.cat(restored, 1), self.weight)

@@ -1,0 +1,85 @@
+"""Gated neighbour pooling, the paper's equation 6, as one operator:
+
+    pooled[i, c] = max over k of gate[i, k] * (f[i, c] - f[j, c] + GELU(offset[i, k] . code[:3, c] + code[3, c]))
+
+where j is i's k-th neighbour. The kernels compute the position code as they go and keep only the winning k,
+so no (N, K, C) tensor exists in either direction.
+"""
+
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+# GELU(z) = z (1/2 + t P(t^2)) with t = z clamped to the limit, within 6e-4; highest power first.
+GELU_LIMIT = 3.6
+GELU_SERIES = (
+    -4.47152592e-07,
+    2.531227458e-05,
+    -5.960729453e-04,
+    7.717901647e-03,
+    -0.06224475121,
+    0.3961897786,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Edges:
+    """What all blocks of a stage share, contiguous.
+
+    `neighbours` (N, K) int32. In float32: `offsets` (N, K, 4), of which xyz are read; `gate` (N, K);
+    `code` (4, C), the position code's weights and bias with its batch norm folded in.
+    """
+
+    neighbours: Tensor
+    offsets: Tensor
+    gate: Tensor
+    code: Tensor
+
+
+def position_code(edges: Edges) -> Tensor:
+    """Equation 3: (N, K, C)."""
+    return functional.gelu(edges.offsets[..., :3] @ edges.code[:3] + edges.code[3])
+
+
+def pool_reference(features: Tensor, edges: Edges, position: Tensor | None = None) -> Tensor:
+    """Equations 1 and 6 in plain torch. `position` saves computing `position_code` again."""
+    position = position_code(edges) if position is None else position
+    difference = features[:, None] - features[edges.neighbours]
+    return (edges.gate[..., None] * (difference + position)).max(1).values
+
+
+def pool(features: Tensor, edges: Edges) -> Tensor:
+    """(N, C) features to (N, C), with gradients for the features, the gate and the code."""
+    return _Pool.apply(features, edges.gate, edges.code, edges, kernels_for(features))
+
+
+def kernels_for(like: Tensor) -> ModuleType:
+    """The module with `forward`, `backward` and `accumulate` for this tensor's device."""
+    if like.is_cuda:
+        from rail_bev_ros.dla import pooling_triton
+
+        return pooling_triton
+    from rail_bev_ros.dla import pooling_numba
+
+    return pooling_numba
+
+
+class _Pool(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, features: Tensor, gate: Tensor, code: Tensor, edges: Edges, kernels: ModuleType
+    ) -> Tensor:
+        features = features.contiguous()
+        pooled, winners = kernels.forward(features, edges)
+        ctx.save_for_backward(features, winners, edges.neighbours, edges.offsets, gate, code)
+        ctx.kernels = kernels
+        return pooled
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        features, winners, *edges = ctx.saved_tensors
+        return *ctx.kernels.backward(gradient.contiguous(), features, winners, Edges(*edges)), None, None
