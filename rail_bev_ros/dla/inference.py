@@ -10,7 +10,7 @@ from torch.nn.utils.fusion import fuse_linear_bn_eval
 
 from rail_bev_ros.dla.blocks import Block, BlockStack, Neighbourhood
 from rail_bev_ros.dla.network import Context, RailDlaNet
-from rail_bev_ros.dla.pooling import Edges, kernels_for, pool_reference, position_code
+from rail_bev_ros.dla.pooling import Edges, kernels_for, pool_reference
 
 
 def fused(network: RailDlaNet, device: torch.device) -> RailDlaNet:
@@ -78,16 +78,17 @@ class _FusedBlock(nn.Module):
 
 
 class _PrintedStack(nn.Module):
+    """Equations 1 to 7 in every block."""
+
     def __init__(self, stack: BlockStack) -> None:
         super().__init__()
         self.stack = stack
 
     def forward(self, features: Tensor, around: Neighbourhood) -> Tensor:
-        edges = self.stack.edges(around)
-        position = position_code(edges)
         for block in self.stack.blocks:
             assert isinstance(block, Block)
-            features = features + block.pooled_norm(pool_reference(block.project(features), edges, position))
+            pooled = pool_reference(block.project(features), self.stack.edges(around))
+            features = features + block.pooled_norm(pooled)
             features = features + block.feed_forward(features)
         return features
 

@@ -17,7 +17,7 @@ REACH_M = 10.0
 
 @dataclass(frozen=True, eq=False)
 class Octave:
-    """Cells `points` (N, 4); cell i holds members `starts[i]` to `starts[i + 1]`, and `owner` (M,) is the inverse."""
+    """Cell i of `points` (N, 4) holds members `starts[i]` to `starts[i + 1]`; `owner` (M,) inverts that."""
 
     points: Tensor
     starts: Tensor
@@ -25,7 +25,10 @@ class Octave:
 
 
 def nearest_neighbours(octaves: list[Octave], count: int) -> list[Tensor]:
-    """For each octave, (N, count) int32 cells, nearest first, padded with -1. The last has one cell per cloud."""
+    """For each octave, (N, count) int32 cells, nearest first, padded with -1.
+
+    The last octave has one cell per cloud.
+    """
     top = octaves[-1].points
     found = [torch.full((len(top), count), -1, dtype=torch.int32, device=top.device)]
     found[0][:, 0] = torch.arange(len(top), device=top.device)
@@ -35,7 +38,7 @@ def nearest_neighbours(octaves: list[Octave], count: int) -> list[Tensor]:
 
 
 def link(cells: Tensor, found: Tensor, grid_m: float) -> tuple[Tensor, Tensor]:
-    """Neighbours (N, K), with the cell itself for any that is missing or out of reach, and offsets (N, K, 4)."""
+    """Neighbours (N, K) and offsets (N, K, 4). A cell stands in for any that is missing or out of reach."""
     reach_m = max(min(REACH_CELLS * grid_m, REACH_M), 3 * grid_m)
     return _kernels(cells).link(cells, found, grid_m, reach_m)
 

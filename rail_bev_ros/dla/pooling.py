@@ -1,6 +1,6 @@
 """Gated neighbour pooling, the paper's equation 6, as one operator:
 
-    pooled[i, c] = max over k of gate[i, k] * (f[i, c] - f[j, c] + GELU(offset[i, k] . code[:3, c] + code[3, c]))
+    pooled[i, c] = max_k gate[i, k] * (f[i, c] - f[j, c] + GELU(offset[i, k] . code[:3, c] + code[3, c]))
 
 where j is i's k-th neighbour. The kernels compute the position code as they go and keep only the winning k,
 so no (N, K, C) tensor exists in either direction.
@@ -40,14 +40,9 @@ class Edges:
     code: Tensor
 
 
-def position_code(edges: Edges) -> Tensor:
-    """Equation 3: (N, K, C)."""
-    return functional.gelu(edges.offsets[..., :3] @ edges.code[:3] + edges.code[3])
-
-
-def pool_reference(features: Tensor, edges: Edges, position: Tensor | None = None) -> Tensor:
-    """Equations 1 and 6 in plain torch. `position` saves computing `position_code` again."""
-    position = position_code(edges) if position is None else position
+def pool_reference(features: Tensor, edges: Edges) -> Tensor:
+    """Equations 1, 3 and 6 in plain torch."""
+    position = functional.gelu(functional.linear(edges.offsets[..., :3], edges.code[:3].T, edges.code[3]))
     difference = features[:, None] - features[edges.neighbours]
     return (edges.gate[..., None] * (difference + position)).max(1).values
 

@@ -1,4 +1,4 @@
-"""The CPU kernels of `pooling`. They compute in float32, with the channel loop innermost so that it vectorises."""
+"""The CPU kernels of `pooling`. They work in float32, channels innermost so that the loop vectorises."""
 
 import math
 
@@ -7,6 +7,7 @@ import torch
 from numba import njit, prange
 from torch import Tensor
 
+from rail_bev_ros.dla.lanes import LANES, larger, load, smaller, spread, store
 from rail_bev_ros.dla.pooling import GELU_LIMIT, GELU_SERIES, Edges
 
 _LIMIT, _HALF, _LOWEST = np.float32(GELU_LIMIT), np.float32(0.5), np.float32(-3e38)
@@ -22,7 +23,7 @@ def forward(features: Tensor, edges: Edges) -> tuple[Tensor, Tensor]:
 
 
 def accumulate(total: Tensor, features: Tensor, edges: Edges, norm: Tensor) -> None:
-    """total += norm[0] * pooled + norm[1], in place; `total` is float32."""
+    """total += norm[0] * pooled + norm[1], in place; `total` is contiguous float32."""
     _accumulate(*_arrays(features, edges), norm.numpy(), total.numpy())
 
 
@@ -38,7 +39,7 @@ def backward(
 
 def _arrays(features: Tensor, edges: Edges) -> list[np.ndarray]:
     tensors = (features.float(), edges.neighbours, edges.offsets, edges.gate, edges.code)
-    return [tensor.detach().numpy() for tensor in tensors]
+    return [tensor.detach().contiguous().numpy() for tensor in tensors]
 
 
 @njit(fastmath=True, inline="always")
@@ -69,7 +70,35 @@ def _forward(
                 pooled[i, c] = max(pooled[i, c], value)
 
 
-@njit(cache=True, parallel=True, fastmath=True, nogil=True)
+@njit(cache=True, fastmath=True, nogil=True)
+def _accumulate_rows(
+    features: np.ndarray,
+    neighbours: np.ndarray,
+    offsets: np.ndarray,
+    gate: np.ndarray,
+    code: np.ndarray,
+    norm: np.ndarray,
+    total: np.ndarray,
+    first: int,
+    last: int,
+) -> None:
+    for i in range(first, last):
+        for c in range(0, features.shape[1], LANES):
+            wx, wy, wz, bias = load(code, 0, c), load(code, 1, c), load(code, 2, c), load(code, 3, c)
+            own, best = load(features, i, c), spread(_LOWEST)
+            for k in range(neighbours.shape[1]):
+                x, y, z = spread(offsets[i, k, 0]), spread(offsets[i, k, 1]), spread(offsets[i, k, 2])
+                code_in = bias + x * wx + y * wy + z * wz
+                t = smaller(larger(code_in, spread(-_LIMIT)), spread(_LIMIT))
+                u = t * t
+                series = ((u * spread(_P5) + spread(_P4)) * u + spread(_P3)) * u + spread(_P2)
+                cdf = ((series * u + spread(_P1)) * u + spread(_P0)) * t + spread(_HALF)
+                difference = own - load(features, neighbours[i, k], c)
+                best = larger(best, spread(gate[i, k]) * (difference + code_in * cdf))
+            store(total, i, c, load(total, i, c) + best * load(norm, 0, c) + load(norm, 1, c))
+
+
+@njit(cache=True, parallel=True, nogil=True)
 def _accumulate(
     features: np.ndarray,
     neighbours: np.ndarray,
@@ -79,20 +108,10 @@ def _accumulate(
     norm: np.ndarray,
     total: np.ndarray,
 ) -> None:
-    size, width = features.shape
-    for task in prange(size // _ROWS_PER_TASK + 1):
-        best = np.empty(width, np.float32)
-        for i in range(task * _ROWS_PER_TASK, min((task + 1) * _ROWS_PER_TASK, size)):
-            best[:] = _LOWEST
-            for k in range(neighbours.shape[1]):
-                j, weight = np.uint64(neighbours[i, k]), gate[i, k]
-                x, y, z = offsets[i, k, 0], offsets[i, k, 1], offsets[i, k, 2]
-                for c in range(width):
-                    code_in = code[3, c] + x * code[0, c] + y * code[1, c] + z * code[2, c]
-                    value = weight * (features[i, c] - features[j, c] + code_in * _normal_cdf(code_in))
-                    best[c] = max(best[c], value)
-            for c in range(width):
-                total[i, c] += best[c] * norm[0, c] + norm[1, c]
+    for task in prange(len(features) // _ROWS_PER_TASK + 1):
+        first = np.int64(task) * _ROWS_PER_TASK
+        last = min(first + _ROWS_PER_TASK, len(features))
+        _accumulate_rows(features, neighbours, offsets, gate, code, norm, total, first, last)
 
 
 @njit(cache=True, fastmath=True, nogil=True)

@@ -13,7 +13,8 @@ _LIMIT = tl.constexpr(GELU_LIMIT)
 _P5, _P4, _P3, _P2, _P1, _P0 = map(tl.constexpr, GELU_SERIES)
 # One 16-byte load per thread and neighbour.
 _TILE = 1024
-_BACKWARD_TILES = 4
+# The backward pass gathers per channel, so its tiles are small, and a program sums over several.
+_BACKWARD_TILE, _BACKWARD_TILES = 128, 16
 
 
 def forward(features: Tensor, edges: Edges) -> tuple[Tensor, Tensor]:
@@ -31,7 +32,7 @@ def backward(
     gradient: Tensor, features: Tensor, winners: Tensor, edges: Edges
 ) -> tuple[Tensor, Tensor, Tensor]:
     (size, width), count = features.shape, edges.gate.shape[1]
-    rows, lanes = _tile(width)
+    rows, lanes = _tile(width, _BACKWARD_TILE)
     grid = (triton.cdiv(size, rows * _BACKWARD_TILES), width // lanes)
     by_features, by_gate = torch.zeros_like(features, dtype=torch.float32), torch.zeros_like(edges.gate)
     by_code = edges.code.new_empty((grid[0], 4, width))
@@ -43,14 +44,14 @@ def backward(
     return by_features.to(features.dtype), by_gate, by_code.sum(0)
 
 
-def _tile(width: int) -> tuple[int, int]:
+def _tile(width: int, elements: int) -> tuple[int, int]:
     lanes = math.gcd(width, 64)
-    return _TILE // lanes, lanes
+    return elements // lanes, lanes
 
 
 def _launch(features: Tensor, edges: Edges, out: Tensor, extra: Tensor, accumulate: bool) -> None:
     (size, width), count = features.shape, edges.gate.shape[1]
-    rows, lanes = _tile(width)
+    rows, lanes = _tile(width, _TILE)
     inputs = (features, edges.neighbours, edges.offsets, edges.gate, edges.code)
     with torch.cuda.device_of(features):
         _forward[(triton.cdiv(size, rows), width // lanes)](
@@ -82,8 +83,10 @@ def _forward(
     ACCUMULATE: tl.constexpr,
 ) -> None:
     """`extra` is the norm (2, C) to read when accumulating, else the winners (N, C) to write."""
-    wanted = (tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS))[:, None]
-    row = tl.minimum(wanted, size - 1)
+    first = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)
+    # What is read per edge stays one-dimensional until it is loaded: as a column, each lane would load it.
+    rows = tl.minimum(first, size - 1)
+    wanted, row = first[:, None], rows[:, None]
     lane = (tl.program_id(1) * LANES + tl.arange(0, LANES))[None, :]
     wx, wy, wz = tl.load(code + lane), tl.load(code + C + lane), tl.load(code + 2 * C + lane)
     bias = tl.load(code + 3 * C + lane)
@@ -91,11 +94,12 @@ def _forward(
     best = tl.full((ROWS, LANES), float("-inf"), tl.float32)
     winner = tl.zeros((ROWS, LANES), tl.int32)
     for k in tl.range(K, loop_unroll_factor=4):
-        edge = row * K + k
-        other = tl.load(features + tl.load(neighbours + edge).to(tl.int64) * C + lane).to(tl.float32)
-        step = offsets + edge * 4
-        z = bias + tl.load(step) * wx + tl.load(step + 1) * wy + tl.load(step + 2) * wz
-        value = tl.load(gate + edge) * (own - other + z * _normal_cdf(z))
+        edge = rows * K + k
+        other = tl.load(features + tl.load(neighbours + edge).to(tl.int64)[:, None] * C + lane).to(tl.float32)
+        dx, dy = tl.load(offsets + edge * 4), tl.load(offsets + edge * 4 + 1)
+        dz = tl.load(offsets + edge * 4 + 2)
+        z = bias + dx[:, None] * wx + dy[:, None] * wy + dz[:, None] * wz
+        value = tl.load(gate + edge)[:, None] * (own - other + z * _normal_cdf(z))
         if not ACCUMULATE:
             winner = tl.where(value > best, k, winner)
         best = tl.maximum(best, value)
