@@ -4,6 +4,8 @@ import sys
 
 import typer
 
+from rail_bev_ros.cli.bench import bench
+from rail_bev_ros.cli.train import train
 from rail_bev_ros.errors import InputError
 
 app = typer.Typer(
@@ -12,6 +14,8 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.add_typer(train, name="train")
+app.add_typer(bench, name="bench")
 
 
 def main() -> None:
