@@ -41,7 +41,8 @@ class Obstacle(NamedTuple):
 class Status(NamedTuple):
     """How far the line is clear, in metres from the train's front.
 
-    The gauge was in view from `blind_m` to `seen_m`; `seen_m` is never less than `clear_m`.
+    The gauge was in view from `blind_m` to `seen_m`; `seen_m` is never less than `clear_m`. `blocked_m` is
+    the distance to what blocks the line. It equals `clear_m` unless a doubt ends that sooner.
     """
 
     state: Literal["clear", "blocked", "unknown"]
@@ -52,6 +53,7 @@ class Status(NamedTuple):
     edge_margin_m: float = ClearanceSettings.edge_margin_m
     seen_m: float = 0.0
     blind_m: float = 0.0
+    blocked_m: float | None = None
 
     @property
     def can_stop(self) -> bool | None:

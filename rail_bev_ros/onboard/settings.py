@@ -67,7 +67,7 @@ class DetectionSettings:
     min_score: float = setting(0.3, "Boxes that score lower are not published", 0, 1)
     corridor_refinement: bool = setting(False, "Lower the scores of boxes far from every track")
     recovery: bool = setting(True, "Publish weak boxes in the gauge that the points or the past confirm")
-    memory_s: float = setting(0.5, "How long an unseen object keeps its id", 0, 10)
+    memory_s: float = setting(1.0, "How long an unseen object keeps its id", 0, 10)
 
 
 @dataclass(frozen=True)

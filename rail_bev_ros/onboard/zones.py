@@ -1,0 +1,130 @@
+"""Where each object stands relative to the gauge."""
+
+import math
+from collections.abc import Sequence
+from itertools import chain
+
+import numpy as np
+from numba import njit
+
+from rail_bev_ros.geometry.boxes import LABELS, Box
+from rail_bev_ros.geometry.corridor import FORWARD, LEFT, UP, locate
+from rail_bev_ros.geometry.profiles import half_width_at
+from rail_bev_ros.onboard.intrusions import Intrusion
+from rail_bev_ros.onboard.results import UNCLASSIFIED, Obstacle
+from rail_bev_ros.onboard.routes import Route
+
+# Objects travel through the pipeline as the rows of one table: 300 Python objects would cost a millisecond.
+# FROM is where the object starts along the route that gave its ZONE.
+X, Y, Z, LENGTH, WIDTH, HEIGHT, YAW, SCORE, LABEL, ZONE, ALONG, LATERAL, FROM, ROUTE = range(14)
+COLUMNS = ROUTE + 1
+KINDS = (*LABELS, UNCLASSIFIED)
+IN_GAUGE, IN_DOUBT, NEAR, OUTSIDE, BEYOND_TRACK = range(5)
+ZONE_NAMES = ("in_gauge", "near", "near", "outside", "beyond_track")
+
+BOX_SLACK_M = 0.15  # A box is drawn loosely around its object; the points catch whatever this lets through.
+BOX_SIGMAS = 2.0
+_KIND = {label: float(kind) for kind, label in enumerate(KINDS)}
+_PEDESTRIAN, _UNCLASSIFIED = _KIND["pedestrian"], _KIND[UNCLASSIFIED]
+
+
+def object_table(boxes: Sequence[Box]) -> np.ndarray:
+    """One row (B, COLUMNS) for each box, as yet with no place on a route."""
+    table = np.full((len(boxes), COLUMNS), np.nan)
+    rows = ((*box.center, *box.size, box.yaw, box.score, _KIND[box.label], BEYOND_TRACK) for box in boxes)
+    table[:, :ALONG] = np.fromiter(chain.from_iterable(rows), float, ALONG * len(boxes)).reshape(-1, ALONG)
+    return table
+
+
+def obstacles_from(table: np.ndarray, motion: np.ndarray) -> list[Obstacle]:
+    """The table's objects with the tracker's `motion` (B, 4), rounded as they are published."""
+    return [
+        Obstacle(
+            int(number),
+            KINDS[int(row[LABEL])],
+            row[SCORE],
+            row[X:LENGTH],
+            row[LENGTH:YAW],
+            row[YAW],
+            [vx, vy],
+            ZONE_NAMES[int(row[ZONE])],
+            None if math.isnan(row[ALONG]) else row[ALONG],
+            None if math.isnan(row[LATERAL]) else row[LATERAL],
+            round(row[FROM] / closing, 2) if closing and row[ZONE] == IN_GAUGE else None,
+        )
+        for row, (number, vx, vy, closing) in zip(
+            table.round(3).tolist(), motion.round(2).tolist(), strict=True
+        )
+    ]
+
+
+def intrusion_table(intrusions: Sequence[Intrusion], route: Route, index: int) -> np.ndarray:
+    """One unclassified object for each intrusion on route number `index`."""
+    rows = [(*i.low, *i.high, i.points, np.nan if i.sure_m is None else i.sure_m) for i in intrusions]
+    return _box_clusters(np.array(rows, float).reshape(-1, 8), route.stations, index)
+
+
+@njit(cache=True)
+def _box_clusters(clusters: np.ndarray, stations: np.ndarray, route: int) -> np.ndarray:
+    table = np.empty((len(clusters), COLUMNS))
+    for n in range(len(clusters)):
+        start, right, bottom, end, left, top, points, sure_m = clusters[n]
+        if (
+            bottom < 0.8
+        ):  # Only what is above `min_height_m` was gathered; the rest of it stands on the track.
+            bottom = min(bottom, 0.0)
+        along, lateral, height = (start + end) / 2, (right + left) / 2, (bottom + top) / 2
+        row, station = table[n], stations[int(along + 0.5)]
+        for k in range(3):
+            row[X + k] = station[k] + (along - int(along + 0.5)) * station[FORWARD + k]
+            row[X + k] += lateral * station[LEFT + k] + height * station[UP + k]
+        row[LENGTH], row[WIDTH], row[HEIGHT] = (
+            max(end - start, 0.2),
+            max(left - right, 0.2),
+            max(top - bottom, 0.2),
+        )
+        row[YAW], row[SCORE] = np.arctan2(station[FORWARD + 1], station[FORWARD]), points / (points + 3)
+        row[LABEL], row[ALONG], row[LATERAL], row[ROUTE] = _UNCLASSIFIED, along, lateral, route
+        row[ZONE], row[FROM] = (IN_DOUBT, start) if np.isnan(sure_m) else (IN_GAUGE, sure_m)
+    return table
+
+
+@njit(cache=True)
+def place_on_route(
+    table: np.ndarray,
+    stations: np.ndarray,
+    sigma: np.ndarray,
+    length: float,
+    route: int,
+    corners: np.ndarray,
+    near: float,
+) -> None:
+    """Give each box its zone on a route where that is worse than the one it has. Route 0 gives its place."""
+    for row in table:
+        along, lateral, height = locate(stations, int(row[X]), row[X], row[Y], row[Z])
+        if route == 0:
+            row[ALONG], row[LATERAL] = along, lateral
+        if row[LABEL] == _UNCLASSIFIED:
+            continue
+        j = min(max(int(along), 0), len(stations) - 1)
+        turn = row[YAW] - np.arctan2(stations[j, FORWARD + 1], stations[j, FORWARD])
+        cos, sin = abs(np.cos(turn)) / 2, abs(np.sin(turn)) / 2
+        if row[LABEL] == _PEDESTRIAN:  # People do not fill the corners of their boxes.
+            ahead = np.hypot(row[LENGTH] * cos, row[WIDTH] * sin)
+            across = np.hypot(row[LENGTH] * sin, row[WIDTH] * cos)
+        else:
+            ahead, across = row[LENGTH] * cos + row[WIDTH] * sin, row[LENGTH] * sin + row[WIDTH] * cos
+        bottom, top = height - row[HEIGHT] / 2, height + row[HEIGHT] / 2
+        side = half_width_at(corners, min(max(1.5, bottom), top)) - (abs(lateral) - across)
+        # Someone lying between the rails is lower than the profile's floor, but someone under a bridge is safe.
+        depth = min(side, corners[-1, 1] - bottom, np.inf if top > -0.15 - 2 * sigma[j, 1] else top)
+        if along - ahead > length:
+            zone = BEYOND_TRACK
+        elif along + ahead < 0 or depth < -near - sigma[j, 0]:
+            zone = OUTSIDE
+        elif depth > BOX_SLACK_M + BOX_SIGMAS * sigma[j, 0]:
+            zone = IN_GAUGE
+        else:
+            zone = IN_DOUBT if depth > -sigma[j, 0] else NEAR
+        if zone < row[ZONE] and (route == 0 or zone < OUTSIDE):
+            row[ZONE], row[FROM], row[ROUTE] = zone, max(along - ahead, 0.0), route
