@@ -1,6 +1,7 @@
 """The model file: settings, class table and weights together."""
 
 import pickle
+import warnings
 from dataclasses import asdict
 from pathlib import Path
 
@@ -35,9 +36,9 @@ def load_model(path: Path | None = None) -> RailDlaNet:
         raise InputError(f"{path}: no such model file")
     refusal = InputError(f"{path}: damaged, or not a RailDLA-Net model (`train dla` writes rail_dla.pt)")
     try:
-        # Read from an open file, an archive of another kind is refused here and never run as TorchScript.
-        with path.open("rb") as file:
-            state = torch.load(file, map_location="cpu", weights_only=True)
+        # torch warns before it refuses a TorchScript archive, such as the onboard model.
+        with warnings.catch_warnings(action="ignore"):
+            state = torch.load(path, map_location="cpu", weights_only=True)
         if not isinstance(state, dict) or state.get("format") != FORMAT:
             raise refusal
         if state["version"] > VERSION:

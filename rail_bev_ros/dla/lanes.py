@@ -1,6 +1,6 @@
 """Sixteen float32 lanes as a Numba value, with +, -, *, `larger` and `smaller`.
 
-Left to itself the compiler keeps a pooling loop's running maximum in memory. Spelling the vectors out keeps it
+Left to itself the compiler keeps a pooling loop's running maximum in memory. Explicit vectors keep it
 in registers, on any processor that LLVM knows.
 """
 

@@ -10,8 +10,6 @@ from rail_bev_ros.dla.blocks import linear_norm
 from rail_bev_ros.dla.pyramid import Pyramid, Stage
 from rail_bev_ros.errors import InputError
 
-UNLABELLED = 255
-
 
 @dataclass(frozen=True)
 class LossSettings:
@@ -53,7 +51,7 @@ class Objective(nn.Module):
     def forward(
         self, logits: Tensor, encoded: list[Tensor], pyramid: Pyramid, labels: Tensor, progress: float
     ) -> dict[str, Tensor]:
-        """`labels` (M,) are class indices or UNLABELLED, in the order of the logits."""
+        """`labels` (M,) are class indices or `UNLABELLED`, in the order of the logits."""
         settings, truth = self.settings, self._one_hot(labels)
         self.counts += truth.sum(0)
         # The floor keeps a class that has hardly been seen from taking over a step.

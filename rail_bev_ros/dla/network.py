@@ -19,7 +19,9 @@ class RailDlaNet(nn.Module):
     def __init__(self, settings: NetworkSettings, classes: Sequence[PointClass]) -> None:
         super().__init__()
         self.settings, self.classes = settings, tuple(classes)
-        rates = torch.linspace(0, settings.drop_path, sum(settings.depths)).split(list(settings.depths))
+        rates = torch.linspace(0, settings.drop_path, sum(settings.depths), device="cpu").split(
+            list(settings.depths)
+        )
         inputs = _SHAPE_INPUTS if settings.local_shape else _PLAIN_INPUTS
         self.describe = nn.ModuleList(
             nn.Sequential(linear_norm(inputs, 64), nn.GELU(), linear_norm(64, width))

@@ -16,6 +16,7 @@ class PointClass(NamedTuple):
     name: str
 
 
+UNLABELLED = 255  # in place of a class index
 RAIL_CLASSES = tuple(PointClass(kind.value, kind.name.lower()) for kind in RailClass if kind.value)
 
 
