@@ -5,6 +5,7 @@ import sys
 import typer
 
 from rail_bev_ros.cli.bench import bench
+from rail_bev_ros.cli.bench_clearance import bench_clearance, bench_soak
 from rail_bev_ros.cli.train import train
 from rail_bev_ros.errors import InputError
 
@@ -16,6 +17,8 @@ app = typer.Typer(
 )
 app.add_typer(train, name="train")
 app.add_typer(bench, name="bench")
+bench.command("clearance")(bench_clearance)
+bench.command("soak")(bench_soak)
 
 
 def main() -> None:
