@@ -6,7 +6,12 @@ import typer
 
 from rail_bev_ros.cli.bench import bench
 from rail_bev_ros.cli.bench_clearance import bench_clearance, bench_soak
+from rail_bev_ros.cli.map import map_command
+from rail_bev_ros.cli.segment import segment
 from rail_bev_ros.cli.train import train
+from rail_bev_ros.cli.map import map_command
+from rail_bev_ros.cli.segment import segment
+from rail_bev_ros.cli.train_dla import train_dla
 from rail_bev_ros.errors import InputError
 
 app = typer.Typer(
@@ -15,8 +20,11 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command()(segment)
+app.command("map")(map_command)
 app.add_typer(train, name="train")
 app.add_typer(bench, name="bench")
+train.command("dla")(train_dla)
 bench.command("clearance")(bench_clearance)
 bench.command("soak")(bench_soak)
 

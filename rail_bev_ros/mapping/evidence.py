@@ -1,0 +1,115 @@
+"""One pass over a survey that keeps the little that tracks, masts and wires are found from."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import cv2
+import numba
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import cKDTree
+
+from rail_bev_ros.geometry.classes import RailClass
+from rail_bev_ros.mapping.jobs import in_background
+from rail_bev_ros.mapping.survey import Survey
+
+PIXEL_M = 0.1
+RIDGE_WINDOW = np.ones((7, 7), np.uint8)  # wider than a rail, and holding some ground at 10 points per m²
+RIDGE_HEIGHT_M = (0.09, 0.35)
+_EMPTY = np.float32(1e9)
+_GROUND, _RAIL = int(RailClass.GROUND), int(RailClass.RAIL)
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """Thinned points (N, 3), in metres about the survey's origin.
+
+    Each of `rails` is `labelled` as rail, or a `ridge` (narrow, and standing as high above the ground on
+    both sides as a rail does), or both. Ridges carry a track through stretches that the network missed,
+    and a kerb or a roof's edge that it took for a rail is a step, not a ridge.
+    """
+
+    rails: np.ndarray
+    labelled: np.ndarray
+    ridge: np.ndarray
+    poles: np.ndarray
+    wires: np.ndarray
+
+
+def gather_evidence(survey: Survey, advance: Callable[[float], None]) -> Evidence:
+    def reduce(tile: tuple[np.ndarray, np.ndarray, np.ndarray]) -> tuple[int, list[np.ndarray]]:
+        centre, xyz, classes = tile
+        rails, labelled, ridge = _rail_candidates(xyz, classes)
+        poles, wires = xyz[classes == RailClass.POLE], xyz[classes == RailClass.WIRE]
+        poles, wires = voxel_means(poles, (0.15, 0.15, 0.25)), voxel_means(wires, (0.3, 0.3, 0.1))
+        return len(xyz), [rails + centre, labelled, ridge, poles + centre, wires + centre]
+
+    nothing = np.empty((0, 3))
+    parts = [[nothing, np.empty(0, bool), np.empty(0, bool), nothing, nothing]]
+    for count, part in in_background(reduce, survey.tiles()):
+        parts.append(part)
+        advance(count)
+    return Evidence(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def voxels(xyz: np.ndarray, size_m: float | tuple[float, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """The first point (V,) in each occupied voxel, and each point's voxel (N,). Points may be 2D."""
+    if not len(xyz):
+        return np.empty(0, np.int64), np.empty(0, np.int64)
+    cells = np.floor(xyz / size_m).astype(np.int64)
+    cells -= cells.min(axis=0)
+    keys = np.ravel_multi_index(tuple(cells.T), tuple(cells.max(axis=0) + 1))
+    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+    return first, inverse
+
+
+def voxel_means(xyz: np.ndarray, size_m: float | tuple[float, ...]) -> np.ndarray:
+    voxel = voxels(xyz, size_m)[1]
+    return np.column_stack([np.bincount(voxel, column) / np.bincount(voxel) for column in xyz.T])
+
+
+def clusters(points: np.ndarray, reach_m: float) -> list[np.ndarray]:
+    """The indices of each group of points that steps of at most `reach_m` connect."""
+    if not len(points):
+        return []
+    pairs = cKDTree(points).query_pairs(reach_m, output_type="ndarray")
+    graph = coo_array((np.ones(len(pairs), bool), tuple(pairs.T)), shape=(len(points),) * 2)
+    group = connected_components(graph, directed=False)[1]
+    return np.split(np.argsort(group, kind="stable"), np.bincount(group).cumsum()[:-1])
+
+
+def _rail_candidates(xyz: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The highest point of each pixel that is labelled rail or is a ridge, and which of the two it is."""
+    rail = np.flatnonzero(classes == _RAIL)
+    if not len(rail):
+        return np.empty((0, 3)), np.empty(0, bool), np.empty(0, bool)
+    low, high = (np.array([extreme(xyz[:, 0]), extreme(xyz[:, 1])]) for extreme in (np.min, np.max))
+    shape = tuple(((high - low) / PIXEL_M).astype(int) + 2)
+    surface, highest = np.full(shape, -_EMPTY), np.zeros(shape, np.int32)
+    _rasterise(xyz, classes, low.astype(np.float64), surface, highest)
+    eroded = cv2.erode(np.where(surface > -_EMPTY, surface, _EMPTY), RIDGE_WINDOW)
+    bed = cv2.dilate(np.where(surface > -_EMPTY, eroded, -_EMPTY), RIDGE_WINDOW)
+    crest = cv2.dilate(surface, np.ones((3, 3), np.uint8))
+    rise = surface - bed
+    unlabelled = highest[(rise > RIDGE_HEIGHT_M[0]) & (rise < RIDGE_HEIGHT_M[1])]
+    # Rails are thinned apart from the surface, which under a bridge is the deck.
+    rail = rail[np.argsort(-xyz[rail, 2], kind="stable")]
+    rail = rail[voxels(xyz[rail], (PIXEL_M, PIXEL_M, 2.0))[0]]
+    chosen = np.concatenate([rail, unlabelled[classes[unlabelled] != _RAIL]])
+    pixel = tuple(((xyz[chosen, :2] - low.astype(np.float64)) / PIXEL_M).astype(int).T)
+    above, below = xyz[chosen, 2] - bed[pixel], crest[pixel] - xyz[chosen, 2]
+    keep = (below < 0.06) | (below > 1.0)  # not a rail's foot beside its head
+    ridge = (above > RIDGE_HEIGHT_M[0]) & (above < RIDGE_HEIGHT_M[1])
+    return xyz[chosen[keep]].astype(np.float64), classes[chosen[keep]] == _RAIL, ridge[keep]
+
+
+@numba.njit(cache=True, nogil=True)
+def _rasterise(
+    xyz: np.ndarray, classes: np.ndarray, low: np.ndarray, surface: np.ndarray, highest: np.ndarray
+) -> None:
+    for i in range(len(xyz)):
+        if classes[i] in (_GROUND, _RAIL):
+            x, y = int((xyz[i, 0] - low[0]) / PIXEL_M), int((xyz[i, 1] - low[1]) / PIXEL_M)
+            if xyz[i, 2] > surface[x, y]:
+                surface[x, y], highest[x, y] = xyz[i, 2], i
