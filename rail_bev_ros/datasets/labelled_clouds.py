@@ -36,6 +36,11 @@ class LabelledSet:
     table: ClassTable
     splits: dict[str, list[Path]]
 
+    @property
+    def scored_splits(self) -> tuple[str, ...]:
+        """The splits to evaluate on by default, best first. WHU withholds its test labels."""
+        return ("val",) if self.name == whu.NAME else ("test", "val")
+
     def files(self, split: str | None, *defaults: str) -> list[Path]:
         """The files of `split`, or else of the first of `defaults` that has any."""
         if split == "all":
@@ -88,6 +93,7 @@ def open_labelled(root: Path, table_file: Path | None = None) -> LabelledSet:
         tiles = [p for p in files if public.split_of(p.name) and not p.parent.name.startswith("input_")]
         if tiles:
             splits = _grouped(tiles, [public.split_of(path.name) for path in tiles])
+            splits = splits if root.is_dir() else {"all": tiles}
             return LabelledSet(root, public.NAME, table or public.TABLE, splits)
     named = [
         next((part for part in path.relative_to(folder).parts if part in SPLITS), None) for path in files

@@ -1,0 +1,42 @@
+"""`rail-bev bench dla` and `rail-bev bench surveys`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
+
+
+def bench_dla(
+    device: Device = "auto",
+    kernels: Annotated[bool, Option(help="Check and time the kernels instead of the networks.")] = False,
+    out: Annotated[Path | None, Option(help="JSON file for the figures.")] = None,
+) -> None:
+    """Measure RailDLA-Net's speed and memory against the equations as printed."""
+    from rail_bev_ros.devices import choose_device
+    from rail_bev_ros.evaluation.report import write_metrics
+    from rail_bev_ros.evaluation.segmentation_speed import kernel_rows, speed_rows
+
+    rows = []
+    for row in (kernel_rows if kernels else speed_rows)(choose_device(device)):
+        figure = f"{row.value:,.0f}" if row.value >= 1000 else f"{row.value:.3g}"
+        target = f"target {row.target}" if row.target else ""
+        print(f"{row.name:52}{figure:>12} {row.unit:15}{target}".rstrip(), flush=True)
+        rows.append(row._asdict())
+    if out:
+        write_metrics(out, {"device": str(choose_device(device)), "rows": rows})
+
+
+def bench_surveys(
+    out: Annotated[Path, Option(help="Folder for metrics.json and report.html.")],
+    model: Annotated[Path | None, Option(help="Model file instead of the shipped weights.")] = None,
+    device: Device = "auto",
+    surveys: Annotated[int | None, Option(min=1, help="Score only the first so many of the 16.")] = None,
+) -> None:
+    """Score RailDLA-Net on simulated surveys that training never saw."""
+    from rail_bev_ros.datasets.simulated_surveys import BENCHMARK_SURVEYS
+    from rail_bev_ros.evaluation.segmentation import evaluate_simulated
+    from rail_bev_ros.evaluation.segmentation_scores import summary
+
+    print(summary(evaluate_simulated(out, model, device, surveys or BENCHMARK_SURVEYS)))

@@ -1,0 +1,209 @@
+"""Ray casting on the CPU through a bounding volume tree, for scanners whose every ray has its own origin."""
+
+import numpy as np
+import torch
+from numba import njit
+from scipy.spatial import cKDTree
+from torch import Tensor
+
+from rail_bev_ros.sim.raycast import Hits, Stage, _unit_normal
+from rail_bev_ros.sim.solids import NO_OWNER, Shape, Solids, Surface
+
+_LEAF = 2
+_BOX, _BALL, _TRIANGLE = int(Shape.BOX), int(Shape.BALL), int(Shape.TRIANGLE)
+
+
+class TreeStage(Stage):
+    """A stage seen from anywhere along `path` (V, 3) by a beam of one divergence.
+
+    As in `Stage`, the beam's width makes solids thicker and thin ones translucent.
+    """
+
+    def __init__(self, solids: Solids, path: np.ndarray, divergence_rad: float) -> None:
+        super().__init__(solids)
+        distance = torch.from_numpy(cKDTree(path).query(self.centre.numpy())[0]).float()
+        margin = (distance * divergence_rad * (self.shape != Shape.TRIANGLE))[:, None]
+        shrink = self.half_size / (self.half_size + margin)
+        self.inverse = self.inverse * shrink[..., None]
+        opacity, density = (self.surface[:, Surface._fields.index(name)] for name in ("opacity", "density"))
+        traits = torch.stack([opacity * shrink.median(1).values, density, self.shape.float()], 1)
+        table = torch.cat([self.inverse.flatten(1), self.centre, traits], 1).numpy()
+        pad = 1.8 * margin + 1e-3
+        bounds = torch.cat([self.corners.amin(1).T - pad, self.corners.amax(1).T + pad], 1).numpy()
+        self.boxes, self.links, self.order = _build(bounds)
+        self.table = table[self.order]
+
+    def cast(
+        self,
+        viewpoints: Tensor,
+        view: Tensor,
+        directions: Tensor,
+        generator: torch.Generator,
+        divergence_rad: float = 0.0,
+        offsets: Tensor | None = None,
+    ) -> Hits:
+        origins = viewpoints[view] if offsets is None else viewpoints[view] + offsets
+        seed = int(torch.randint(2**31, (), generator=generator))
+        rays = torch.cat([origins, directions], 1).numpy()
+        reach, row, local = _trace(self.boxes, self.links, self.table, rays, seed)
+        hit = np.flatnonzero(row >= 0)
+        solid = torch.from_numpy(self.order[row[hit]])
+        at = torch.from_numpy(local[hit])
+        at[:, 2] *= (self.owner[solid] >= NO_OWNER) | (self.shape[solid] != Shape.BOX)
+        normal = _unit_normal(self.shape[solid], at)
+        normal = torch.nn.functional.normalize((self.inverse[solid] * normal[..., None]).sum(1), dim=1)
+        return Hits(
+            torch.from_numpy(hit),
+            torch.from_numpy(reach[hit]),
+            normal,
+            self.surface[solid],
+            self.owner[solid],
+        )
+
+
+def _build(bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Node boxes (T, 6); links (T, 2), either (left child, 0) or (first solid, count); and the solids' order."""
+    by_axis = np.argsort(bounds[:, :3] + bounds[:, 3:], axis=0).T.copy()
+    return _split(bounds, by_axis)
+
+
+@njit(cache=True, fastmath=True)
+def _grow(box: np.ndarray, bounds: np.ndarray, solid: int) -> float:
+    """Widen the box to hold the solid, and return half its surface."""
+    for axis in range(3):
+        box[axis], box[axis + 3] = (
+            min(box[axis], bounds[solid, axis]),
+            max(box[axis + 3], bounds[solid, axis + 3]),
+        )
+    x, y, z = box[3] - box[0], box[4] - box[1], box[5] - box[2]
+    return x * y + y * z + z * x
+
+
+@njit(cache=True, fastmath=True)
+def _split(bounds: np.ndarray, by_axis: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Halve each node where the surface area heuristic is least, keeping the solids sorted along every axis."""
+    size = len(bounds)
+    boxes, links = np.empty((2 * size, 6), np.float32), np.zeros((2 * size, 2), np.int32)
+    costs, left, spare = np.empty(size), np.zeros(size, np.bool_), np.empty(size, np.int64)
+    links[0, 1], node, nodes = size, 0, 1
+    while node < nodes:
+        first, count = links[node, 0], links[node, 1]
+        box, least, best_axis, cut = boxes[node], 1e30, 0, 1
+        for axis in range(3):
+            box[:3], box[3:] = 1e9, -1e9
+            for i in range(count):
+                costs[i] = _grow(box, bounds, by_axis[axis, first + i]) * (i + 1)
+            box[:3], box[3:] = 1e9, -1e9
+            for i in range(count - 1, -1, -1):
+                cost = _grow(box, bounds, by_axis[axis, first + i]) * (count - i)
+                if i and cost + costs[i - 1] < least:
+                    least, best_axis, cut = cost + costs[i - 1], axis, i
+        if count > _LEAF:
+            for i in range(count):
+                left[by_axis[best_axis, first + i]] = i < cut
+            for axis in range(3):
+                low, high = 0, cut
+                for i in range(count):
+                    solid = by_axis[axis, first + i]
+                    spare[low if left[solid] else high] = solid
+                    low, high = low + left[solid], high + (not left[solid])
+                for i in range(count):
+                    by_axis[axis, first + i] = spare[i]
+            links[nodes, 0], links[nodes, 1] = first, cut
+            links[nodes + 1, 0], links[nodes + 1, 1] = first + cut, count - cut
+            links[node, 0], links[node, 1] = nodes, 0
+            nodes += 2
+        node += 1
+    return boxes, links, by_axis[0]
+
+
+@njit(cache=True, fastmath=True, error_model="numpy", inline="always")
+def _enters(boxes: np.ndarray, node: int, origin: tuple, slowness: tuple) -> float:
+    enter, leave = np.float32(0), np.float32(1e9)
+    for axis in range(3):
+        a = (boxes[node, axis] - origin[axis]) * slowness[axis]
+        b = (boxes[node, axis + 3] - origin[axis]) * slowness[axis]
+        enter, leave = max(enter, min(a, b)), min(leave, max(a, b))
+    return enter if enter <= leave else np.float32(2e9)
+
+
+@njit(cache=True, fastmath=True, error_model="numpy", inline="always")
+def _turned(table: np.ndarray, row: int, x: float, y: float, z: float) -> tuple[float, float, float]:
+    return (
+        table[row, 0] * x + table[row, 1] * y + table[row, 2] * z + 1e-12,
+        table[row, 3] * x + table[row, 4] * y + table[row, 5] * z + 1e-12,
+        table[row, 6] * x + table[row, 7] * y + table[row, 8] * z + 1e-12,
+    )
+
+
+@njit(cache=True, fastmath=True, error_model="numpy")
+def _stop(shape: int, start: tuple, heading: tuple, opacity: float, density: float) -> float:
+    """The range at which a ray, in the unit shape's frame, stops in it; not positive if it does not."""
+    enter, leave = -1e9, 1e9
+    if shape == _TRIANGLE:
+        enter = -start[2] / heading[2]
+        u, v = start[0] + heading[0] * enter, start[1] + heading[1] * enter
+        return enter if min(u, v) > -1e-4 and u + v < 1 + 1e-4 and np.random.random() < opacity else -1.0
+    curved = 0 if shape == _BOX else 3 if shape == _BALL else 2
+    speed = along = squared = 0.0
+    for axis in range(3):
+        if axis < curved:
+            speed, along = speed + heading[axis] ** 2, along + start[axis] * heading[axis]
+            squared += start[axis] ** 2
+        else:
+            middle, half = -start[axis] / heading[axis], 1 / abs(heading[axis])
+            enter, leave = max(enter, middle - half), min(leave, middle + half)
+    if curved:
+        room = 1 - squared + along * along / speed
+        if room < 0:
+            return -1.0
+        middle, half = -along / speed, np.sqrt(room / speed)
+        enter, leave = max(enter, middle - half), min(leave, middle + half)
+    if enter > leave:
+        return -1.0
+    chance = np.random.random() / opacity
+    if chance >= 1:
+        return -1.0
+    reach = enter - np.log(chance + 1e-9) / density
+    return reach if reach <= leave else -1.0
+
+
+@njit(cache=True, fastmath=True, error_model="numpy", nogil=True)
+def _trace(
+    boxes: np.ndarray, links: np.ndarray, table: np.ndarray, rays: np.ndarray, seed: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each ray (origin, direction): the range, the table row or -1, and the hit in the solid's frame."""
+    np.random.seed(seed)
+    reach, found = np.empty(len(rays), np.float32), np.empty(len(rays), np.int32)
+    local = np.empty((len(rays), 3), np.float32)
+    waiting, entries = np.empty(len(table) + 1, np.int32), np.empty(len(table) + 1, np.float32)
+    tiny = np.float32(1e-12)
+    for ray in range(len(rays)):
+        origin, dx, dy, dz = (
+            (rays[ray, 0], rays[ray, 1], rays[ray, 2]),
+            rays[ray, 3],
+            rays[ray, 4],
+            rays[ray, 5],
+        )
+        slowness = (np.float32(1) / (dx + tiny), np.float32(1) / (dy + tiny), np.float32(1) / (dz + tiny))
+        nearest, found[ray], waiting[0], entries[0], depth = 1e9, -1, 0, 0, 1
+        while depth:
+            depth -= 1
+            if entries[depth] > nearest:
+                continue
+            first, count = links[waiting[depth], 0], links[waiting[depth], 1]
+            if not count:
+                a, b = _enters(boxes, first, origin, slowness), _enters(boxes, first + 1, origin, slowness)
+                waiting[depth], entries[depth] = first + (a <= b), max(a, b)
+                waiting[depth + 1], entries[depth + 1] = first + (a > b), min(a, b)
+                depth += 2
+            for row in range(first, first + count):
+                x, y, z = origin[0] - table[row, 9], origin[1] - table[row, 10], origin[2] - table[row, 11]
+                start, heading = _turned(table, row, x, y, z), _turned(table, row, dx, dy, dz)
+                stop = _stop(int(table[row, 14]), start, heading, table[row, 12], table[row, 13])
+                if 0 < stop < nearest:
+                    nearest, found[ray] = stop, row
+                    for axis in range(3):
+                        local[ray, axis] = start[axis] + heading[axis] * stop
+        reach[ray] = nearest
+    return reach, found, local
