@@ -8,7 +8,7 @@ import numpy as np
 from rail_bev_ros.sim.scene import Scene, build_scene
 from rail_bev_ros.sim.spec import Placed, SceneSpec
 
-FIRST_SEED = 3_000_000_000  # Training draws its seeds from below this.
+FIRST_SEED = 3_000_000_000  # Training draws its seeds from 2**32 upwards.
 SIZES_M = (0.3, 0.5, 0.7, 1.0, 1.5)
 # Seventeen roles against six kinds of line, so that every role meets every kind equally often.
 _ROLES = (*["empty"] * 5, *["standing"] * 3, "lying", *["unseen"] * 3, *["sized"] * 4, "other")

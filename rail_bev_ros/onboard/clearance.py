@@ -9,9 +9,11 @@ from rail_bev_ros.geometry.scenes import Frame
 from rail_bev_ros.onboard.bed import lowest_returns, rail_top
 from rail_bev_ros.onboard.health import mount_fault
 from rail_bev_ros.onboard.intrusions import find_intrusions
+from rail_bev_ros.onboard.rays import trace_rays
 from rail_bev_ros.onboard.results import Obstacle, Status
-from rail_bev_ros.onboard.routes import Route, cut_swath
+from rail_bev_ros.onboard.routes import Route
 from rail_bev_ros.onboard.settings import OnboardSettings, TrainSettings
+from rail_bev_ros.onboard.swath import cut_swath
 from rail_bev_ros.onboard.visibility import View, assess_view
 from rail_bev_ros.onboard.zones import FROM, IN_DOUBT, IN_GAUGE, ROUTE, ZONE, intrusion_table
 
@@ -41,7 +43,7 @@ def survey_routes(frame: Frame, routes: list[Route], profile: Profile, settings:
         )
         doubts = [intrusion for intrusion in found if intrusion.sure_m is None][:MAX_DOUBTS]
         tables.append(intrusion_table([i for i in found if i.sure_m is not None] + doubts, route, index))
-        views.append(assess_view(frame, route, swath, top, watched_m, height))
+        views.append(assess_view(route, trace_rays(frame, route, swath, top, height), watched_m, height))
         fault = fault if index else mount_fault(route, lowest)
     shortest = min(views, key=lambda view: view.seen_m)
     limit = shortest.limit + ("" if shortest is views[0] else _ON_BRANCH)

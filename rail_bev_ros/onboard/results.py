@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -15,7 +16,6 @@ from rail_bev_ros.onboard.settings import ClearanceSettings, OnboardSettings
 
 FORMAT_VERSION = 1
 UNCLASSIFIED = "unclassified"
-ZONES = ("in_gauge", "near", "outside", "beyond_track")
 
 
 class Obstacle(NamedTuple):
@@ -90,14 +90,14 @@ class Perception:
             "camera_used": bool(self.camera_used),
             "status": {**self.status._asdict(), "can_stop": self.status.can_stop},
             "warnings": self.warnings,
-            "obstacles": [obstacle._asdict() for obstacle in self.obstacles],
         }
         tracks = ", ".join(
             f'{{"ego": {"true" if track.ego else "false"}, "score": {track.score:.3f}, '
             f'"left": {_rail_json(track.left)}, "right": {_rail_json(track.right)}}}'
             for track in self.tracks
         )
-        return f'{json.dumps(head, check_circular=False)[:-1]}, "tracks": [{tracks}]}}'
+        obstacles = ", ".join(map(_obstacle_json, self.obstacles))
+        return f'{json.dumps(head)[:-1]}, "tracks": [{tracks}], "obstacles": [{obstacles}]}}'
 
     @classmethod
     def from_json(cls, line: str) -> "Perception":
@@ -124,6 +124,30 @@ def unknown(stamp: float, reason: str, settings: OnboardSettings) -> Perception:
     """The result that claims nothing, and says why."""
     limits = settings.clearance
     return Perception(stamp, Status("unknown", 0.0, reason, None, limits.min_height_m, limits.edge_margin_m))
+
+
+_OBSTACLE = (
+    '{"id": %d, "label": %s, "score": %.3f, "center": [%.3f, %.3f, %.3f], "size": [%.3f, %.3f, %.3f], '
+    '"yaw": %.3f, "velocity": [%.2f, %.2f], "zone": %s, "along_m": %s, "lateral_m": %s, "ttc_s": %s}'
+)
+_quoted = lru_cache(json.dumps)
+
+
+def _obstacle_json(obstacle: Obstacle) -> str:
+    """With hundreds of objects in view, `json` would take twice as long as this."""
+    number, label, score, center, size, yaw, velocity, zone, *optional = obstacle
+    optional = ["null" if value is None else f"{value:.3f}" for value in optional]
+    return _OBSTACLE % (
+        number,
+        _quoted(label),
+        score,
+        *center,
+        *size,
+        yaw,
+        *velocity,
+        _quoted(zone),
+        *optional,
+    )
 
 
 def _rail_json(rail: np.ndarray) -> str:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from rail_bev_ros.geometry.corridor import ALONG, FORWARD, LEFT, UP, lay_stations, locate, offset
+from rail_bev_ros.geometry.corridor import ALONG, FORWARD, lay_stations, locate
 from rail_bev_ros.geometry.tracks import Track
 
 MAX_LENGTH_M = 400
@@ -107,58 +107,3 @@ def _lay_route(vertices: np.ndarray, front_m: float) -> tuple[np.ndarray, np.nda
         for k in range(2):
             sigma[j, k] = vertices[i, 6 + k] + inside * (vertices[i + 1, 6 + k] - vertices[i, 6 + k])
     return lay_stations(left, right, 0.0), sigma, length
-
-
-class Swath(NamedTuple):
-    """The points around a route: `coordinates` (M, 3) along, lateral and height, and their `rows` (M,)."""
-
-    coordinates: np.ndarray
-    rows: np.ndarray
-
-
-SWATH_HALF_WIDTH_M = 6.4  # Far enough out for the lines of sight across the inside of a curve.
-_WIDENS_AT_M = 36
-
-
-def cut_swath(points: np.ndarray, route: Route, half_width_m: float) -> Swath:
-    """Track coordinates of the points (N, 4) near a route whose profile has this half-width."""
-    return Swath(*_cut_swath(points, route.stations, half_width_m + 0.4, route.fork_m))
-
-
-@njit(cache=True, fastmath=True, error_model="numpy")
-def _cut_swath(
-    points: np.ndarray, stations: np.ndarray, near_reach: float, from_m: float
-) -> tuple[np.ndarray, np.ndarray]:
-    # Per metre of x: the nearest station, and the band of y outside which a point needs no second look.
-    x0, count = np.float32(stations[0, 0] - 2), len(stations)
-    slabs = max(int(stations[-1, 0] - x0) + 2, 2)
-    nearest, band = np.zeros(slabs, np.intp), np.full((slabs, 2), -1.0, np.float32)
-    j = 0
-    for slab in range(1, slabs - 1):
-        while j + 1 < count and stations[j, 0] < x0 + slab:
-            j += 1
-        if j >= from_m - 2:
-            reach = near_reach if j < _WIDENS_AT_M else SWATH_HALF_WIDTH_M
-            nearest[slab], band[slab, 0] = j, stations[j, 1]
-            band[slab, 1] = (reach + abs(stations[j, FORWARD + 1])) / max(stations[j, FORWARD], 0.3)
-    rows, kept, end = np.empty(len(points) + 1, np.uint32), np.uintp(0), np.float32(slabs - 1)
-    for n in range(len(points)):
-        at = np.uintp(np.int32(min(max(points[n, 0] - x0, np.float32(0)), end)))
-        rows[kept] = n
-        kept += np.uintp(abs(points[n, 1] - band[at, 0]) < band[at, 1])
-    coordinates, found = np.empty((kept, 3), np.float32), np.uintp(0)
-    for m in range(np.intp(kept)):
-        n = rows[m]
-        x, y, z = points[n, 0], points[n, 1], points[n, 2]
-        i = np.uintp(nearest[np.uintp(np.int32(x - x0))])
-        past = offset(stations, i, FORWARD, x, y, z)
-        if abs(past) > 1.5:
-            i = np.uintp(min(max(int(i + past + 0.5), 0), count - 1))
-            past = offset(stations, i, FORWARD, x, y, z)
-        along = stations[i, ALONG] + past
-        coordinates[found, 0] = along
-        coordinates[found, 1] = offset(stations, i, LEFT, x, y, z)
-        coordinates[found, 2] = offset(stations, i, UP, x, y, z)
-        rows[found] = n
-        found += np.uintp((along >= 0) & (along < count - 1) & (abs(z) < 100))
-    return coordinates[:found], rows[:found]

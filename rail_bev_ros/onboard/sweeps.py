@@ -85,6 +85,8 @@ class SweepMerger:
         warnings: Sequence[str] = (),
     ) -> MergedFrame:
         """The frame at the first sweep's stamp. `warnings`, such as a lost LiDAR, go into its result."""
+        if any(sweep.xyz.ndim != 2 or sweep.xyz.shape[1] < 3 for sweep in sweeps):
+            raise InputError("a sweep's xyz must have one row of x, y and z for each point")
         total = sum(len(sweep.xyz) for sweep in sweeps)
         if total > self._lidar.max_points:
             raise InputError(f"{total:,} points in a frame: lidar.max_points is {self._lidar.max_points:,}")
@@ -103,17 +105,16 @@ class SweepMerger:
             origins[index] = mount[:3, 3]
             # A LiDAR on another clock must not be moved by the difference between the clocks.
             lag = sweep.stamp - stamp if abs(sweep.stamp - stamp) < MAX_SWEEP_S else 0.0
+            delays = point_delays(sweep, faults) if moving.speed_mps else _ABSENT
+            numbers = (lag, moving.speed_mps, moving.yaw_rate_rps, self._lidar.intensity_max or np.inf)
             with np.errstate(over="ignore"):
                 kept = _mount_points(
                     np.asarray(sweep.xyz, np.float32),
-                    _ABSENT if sweep.intensity is None else np.asarray(sweep.intensity, np.float32),
-                    _point_delays(sweep, faults) if moving.speed_mps else _ABSENT,
+                    _column(sweep.intensity, len(sweep.xyz)),
+                    _column(delays if len(delays) else None, len(sweep.xyz)),
                     np.ascontiguousarray(mount, np.float32),
                     self._body,
-                    lag,
-                    moving.speed_mps,
-                    moving.yaw_rate_rps,
-                    self._lidar.intensity_max or np.inf,
+                    np.array(numbers, np.float32),
                     points[count:],
                 )
             if not kept:
@@ -133,7 +134,12 @@ class SweepMerger:
         )
 
 
-def _point_delays(sweep: Sweep, faults: list[str]) -> np.ndarray:
+def _column(values: np.ndarray | None, count: int) -> np.ndarray:
+    """One float32 for each point, zeros if there are none. A wrong length raises: Numba would not notice."""
+    return np.broadcast_to(np.asarray(0 if values is None else values, np.float32), count)
+
+
+def point_delays(sweep: Sweep, faults: list[str]) -> np.ndarray:
     """Each point's seconds after the sweep's stamp, or nothing where its times cannot be used."""
     if sweep.times is None:
         return _ABSENT
@@ -151,44 +157,66 @@ def _point_delays(sweep: Sweep, faults: list[str]) -> np.ndarray:
     return np.asarray(sweep.times - zero if zero else sweep.times, np.float32)
 
 
+@njit(cache=True, fastmath={"contract"}, forceinline=True)
+def _write_points(
+    xyz: np.ndarray,
+    intensity: np.ndarray,
+    delays: np.ndarray,
+    mount: np.ndarray,
+    body: np.ndarray,
+    numbers: np.ndarray,
+    out: np.ndarray,
+    masked: bool,
+    moving: bool,
+) -> int:
+    xx, xy, xz, x0 = mount[0, 0], mount[0, 1], mount[0, 2], mount[0, 3]
+    yx, yy, yz, y0 = mount[1, 0], mount[1, 1], mount[1, 2], mount[1, 3]
+    zx, zy, zz, z0 = mount[2, 0], mount[2, 1], mount[2, 2], mount[2, 3]
+    lag, speed, yaw_rate, intensity_max = numbers[0], numbers[1], numbers[2], numbers[3]
+    zero, half, count = np.float32(0), np.float32(0.5), np.uintp(0)
+    for i in range(len(xyz)):
+        a, b, c, value = xyz[i, 0], xyz[i, 1], xyz[i, 2], intensity[i]
+        if not zero < a * a + b * b + c * c < np.float32(MAX_RANGE_M**2):
+            continue
+        x, y, z = x0 + xx * a + xy * b + xz * c, y0 + yx * a + yy * b + yz * c, z0 + zx * a + zy * b + zz * c
+        own = False
+        for k in range(len(body) if masked else 0):
+            if body[k, 0] <= x <= body[k, 3]:
+                own |= body[k, 1] <= y <= body[k, 4] and body[k, 2] <= z <= body[k, 5]
+        if own:
+            continue
+        if moving:
+            delay = lag + (delays[i] if abs(delays[i]) < np.float32(2 * MAX_SWEEP_S) else zero)
+            turn, run = yaw_rate * delay, speed * delay
+            x, y = x - turn * y + run, y + turn * (x + half * run)
+        out[count, 0], out[count, 1], out[count, 2] = x, y, z
+        out[count, 3] = min(value, intensity_max) if abs(value) < np.float32(np.inf) else zero
+        count += np.uintp(1)
+    return np.intp(count)
+
+
 # One signature for every layout, so that a new kind of cloud never waits for the compiler.
 _ROWS, _COLUMN = (types.Array(types.float32, n, "A", readonly=True, aligned=False) for n in (2, 1))
 _MATRIX = types.float32[:, ::1]
 
 
-@njit(types.intp(_ROWS, _COLUMN, _COLUMN, _MATRIX, _MATRIX, *[types.float32] * 4, _MATRIX), cache=True)
+@njit(types.intp(_ROWS, _COLUMN, _COLUMN, _MATRIX, _MATRIX, types.float32[::1], _MATRIX), cache=True)
 def _mount_points(
     xyz: np.ndarray,
     intensity: np.ndarray,
     delays: np.ndarray,
     mount: np.ndarray,
     body: np.ndarray,
-    lag: float,
-    speed: float,
-    yaw_rate: float,
-    intensity_max: float,
+    numbers: np.ndarray,
     out: np.ndarray,
 ) -> int:
-    """Write the valid points to `out` (N, 4), as they lie in the train frame at the frame's stamp."""
-    xx, xy, xz, x0 = mount[0, 0], mount[0, 1], mount[0, 2], mount[0, 3]
-    yx, yy, yz, y0 = mount[1, 0], mount[1, 1], mount[1, 2], mount[1, 3]
-    zx, zy, zz, z0 = mount[2, 0], mount[2, 1], mount[2, 2], mount[2, 3]
-    has_intensity, has_delays = len(intensity) == len(xyz), len(delays) == len(xyz)
-    zero, half, count = np.float32(0), np.float32(0.5), np.uintp(0)
-    for i in range(len(xyz)):
-        a, b, c = xyz[i, 0], xyz[i, 1], xyz[i, 2]
-        squared = a * a + b * b + c * c
-        keep = (squared > zero) & (squared < np.float32(MAX_RANGE_M**2))
-        x, y, z = xx * a + xy * b + xz * c + x0, yx * a + yy * b + yz * c + y0, zx * a + zy * b + zz * c + z0
-        for k in range(len(body)):
-            if x <= body[k, 3] and x >= body[k, 0]:
-                keep &= not (body[k, 1] <= y <= body[k, 4] and body[k, 2] <= z <= body[k, 5])
-        if speed != zero:
-            delay = lag + delays[i] if has_delays and abs(delays[i]) < np.float32(2 * MAX_SWEEP_S) else lag
-            turn, run = yaw_rate * delay, speed * delay
-            x, y = x - turn * y + run, y + turn * (x + half * run)
-        value = intensity[i] if has_intensity else zero
-        out[count, 0], out[count, 1], out[count, 2] = x, y, z
-        out[count, 3] = min(value, intensity_max) if abs(value) < np.float32(np.inf) else zero
-        count += np.uintp(keep)
-    return np.intp(count)
+    """Write the valid points to `out` (N, 4), as they lie in the train frame at the frame's stamp.
+
+    `numbers` are the sweep's lag, the speed, the yaw rate and the highest intensity. Each call below
+    compiles to a loop of its own, without the steps that it does not need.
+    """
+    if len(body):
+        return _write_points(xyz, intensity, delays, mount, body, numbers, out, True, numbers[1] != 0)
+    if numbers[1]:
+        return _write_points(xyz, intensity, delays, mount, body, numbers, out, False, True)
+    return _write_points(xyz, intensity, delays, mount, body, numbers, out, False, False)

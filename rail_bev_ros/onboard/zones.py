@@ -38,24 +38,29 @@ def object_table(boxes: Sequence[Box]) -> np.ndarray:
 
 def obstacles_from(table: np.ndarray, motion: np.ndarray) -> list[Obstacle]:
     """The table's objects with the tracker's `motion` (B, 4), rounded as they are published."""
-    return [
-        Obstacle(
-            int(number),
-            KINDS[int(row[LABEL])],
-            row[SCORE],
-            row[X:LENGTH],
-            row[LENGTH:YAW],
-            row[YAW],
-            [vx, vy],
-            ZONE_NAMES[int(row[ZONE])],
-            None if math.isnan(row[ALONG]) else row[ALONG],
-            None if math.isnan(row[LATERAL]) else row[LATERAL],
-            round(row[FROM] / closing, 2) if closing and row[ZONE] == IN_GAUGE else None,
-        )
-        for row, (number, vx, vy, closing) in zip(
-            table.round(3).tolist(), motion.round(2).tolist(), strict=True
-        )
-    ]
+    table, motion = table.round(3), motion.round(2)
+    kinds, places = table[:, LABEL:ALONG].astype(int).T.tolist()
+    along, lateral, start = table[:, ALONG:ROUTE].T.tolist()
+    closing = motion[:, 3].tolist()
+    if len(table) and math.isnan(along[0]):
+        along = lateral = [None] * len(table)
+    columns = (
+        motion[:, 0].astype(int).tolist(),
+        [KINDS[kind] for kind in kinds],
+        table[:, SCORE].tolist(),
+        table[:, X:LENGTH].tolist(),
+        table[:, LENGTH:YAW].tolist(),
+        table[:, YAW].tolist(),
+        motion[:, 1:3].tolist(),
+        [ZONE_NAMES[place] for place in places],
+        along,
+        lateral,
+        [
+            round(s / v, 2) if p == IN_GAUGE and v else None
+            for p, s, v in zip(places, start, closing, strict=True)
+        ],
+    )
+    return list(map(Obstacle._make, zip(*columns, strict=True)))
 
 
 def intrusion_table(intrusions: Sequence[Intrusion], route: Route, index: int) -> np.ndarray:

@@ -1,0 +1,136 @@
+"""Free-space evidence: where the LiDARs' rays passed low over a route, and where they landed."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from rail_bev_ros.geometry.corridor import FORWARD, LEFT, UP, offset
+from rail_bev_ros.geometry.scenes import Frame
+from rail_bev_ros.onboard.routes import Route
+from rail_bev_ros.onboard.swath import LANE_M, LANES, NEAR_M, Swath
+
+USUAL_ORIGIN = (
+    0.0,
+    0.0,
+    2.2,
+)  # From the train's front, for a cloud that does not say where its sensors were.
+LAYER_M = 0.25
+# The bits of a cell: a low ray crossed it; that ray went on to the bed; a ray landed here; it did so on the bed.
+CROSSED, CROSSED_TO_BED, LANDED, LANDED_ON_BED = 1, 2, 4, 8
+_STEEP_M = 12
+
+
+class Evidence(NamedTuple):
+    """By station and lane (S, LANES): `cells` of the bits above, and `solid`, with a bit for each layer over
+    `min_height_m` that holds a return. By station (S,): the height of the `lowest` ray between the rails.
+
+    Returns come from as far as `farthest_m`, and most of the far ones to the sensor at `origin`.
+    """
+
+    cells: np.ndarray
+    solid: np.ndarray
+    lowest: np.ndarray
+    farthest_m: int
+    origin: np.ndarray
+
+
+def trace_rays(frame: Frame, route: Route, swath: Swath, top: np.ndarray, min_height_m: float) -> Evidence:
+    """Follow each low ray back from where it landed, until it rises above `min_height_m`."""
+    usual = np.add(USUAL_ORIGIN, (route.stations[0, 0], 0, 0))
+    origins, sensor = usual[None], np.zeros(0, np.uint8)
+    if frame.origins is not None:
+        # No sensor sits at rail top: that is the origin of a cloud that came in the train frame.
+        origins = np.where(frame.origins[:, 2:] > 0.25, frame.origins, usual)
+        if frame.sensor is None:
+            origins = origins.mean(axis=0, keepdims=True)
+        else:
+            sensor = np.ascontiguousarray(frame.sensor, np.uint8)
+    return Evidence(*_trace(frame.points, sensor, origins, route.stations, *swath, top, min_height_m))
+
+
+@njit(cache=True, fastmath=True, forceinline=True)
+def lane_at(lateral: float) -> int:
+    return min(max(int(lateral * (1 / LANE_M) + LANES / 2), 0), LANES - 1)
+
+
+@njit(cache=True)
+def origins_by_station(stations: np.ndarray, origins: np.ndarray) -> np.ndarray:
+    """Each origin (K, 3) in the axes of each station (K, S, 3)."""
+    eyes = np.empty((len(origins), len(stations), 3))
+    for k in range(len(origins)):
+        for j in range(len(stations)):
+            for i, axis in enumerate((FORWARD, LEFT, UP)):
+                eyes[k, j, i] = offset(stations, j, axis, origins[k, 0], origins[k, 1], origins[k, 2])
+    return eyes
+
+
+@njit(cache=True, fastmath=True, error_model="numpy", inline="always")
+def crossing(
+    stations: np.ndarray, j: int, eyes: np.ndarray, k: int, x: float, y: float, z: float
+) -> tuple[float, float]:
+    """Lateral offset and height at which the ray from origin `k` to a point crosses station `j`."""
+    behind, left, up = eyes[k, j, 0], eyes[k, j, 1], eyes[k, j, 2]
+    share = behind / (behind - offset(stations, j, FORWARD, x, y, z))
+    return (
+        left + share * (offset(stations, j, LEFT, x, y, z) - left),
+        up + share * (offset(stations, j, UP, x, y, z) - up),
+    )
+
+
+@njit(cache=True, fastmath=True, error_model="numpy")
+def _trace(
+    points: np.ndarray,
+    sensor: np.ndarray,
+    origins: np.ndarray,
+    stations: np.ndarray,
+    coordinates: np.ndarray,
+    rows: np.ndarray,
+    top: np.ndarray,
+    min_height: float,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, int, np.ndarray]:
+    count, eyes = len(stations), origins_by_station(stations, origins)
+    cells, solid = np.zeros((count, LANES), np.uint8), np.zeros((count, LANES), np.uint16)
+    lowest, headroom = np.full(count, min_height), np.zeros((count, LANES), np.uint8)
+    returns, far_returns = np.zeros(count, np.int32), np.zeros(len(origins), np.int32)
+    for m in range(len(rows)):
+        j, lane = np.uintp(np.int32(coordinates[m, 0])), np.uintp(lane_at(coordinates[m, 1]))
+        height = coordinates[m, 2] - top[j, 0]
+        on_bed = height < 0.05
+        kind = LANDED_ON_BED if on_bed else LANDED
+        if j < NEAR_M and (cells[j, lane] & kind or height > min_height):
+            continue  # A second ray to the same spot would prove the same again.
+        n = rows[m]
+        k = np.uintp(min(sensor[n], len(origins) - 1) if len(sensor) else 0)
+        if j >= NEAR_M:
+            returns[j] += 1
+            far_returns[k] += 1
+            if min_height < height < min_height + 16 * LAYER_M:
+                solid[j, lane] |= 1 << int((height - min_height) * (1 / LAYER_M))
+            if cells[j, lane] & kind or height > min_height:
+                continue
+        cells[j, lane] |= kind
+        if j < _STEEP_M and not on_bed:  # Steep rays see the tops of weeds, but cross few stations low.
+            cells[j + np.uintp(1), lane] |= CROSSED
+        x, y, z, mark = points[n, 0], points[n, 1], points[n, 2], CROSSED | CROSSED_TO_BED * on_bed
+        # Most of the far rays land beside the track and are never low over it.
+        side = np.sign(coordinates[m, 1]) if j > 1.6 * NEAR_M and abs(coordinates[m, 1]) > 3 else 0
+        if side and side * crossing(stations, np.uintp(0.65 * j), eyes, k, x, y, z)[0] > 2:
+            continue
+        for back in range(np.intp(j) + 1):
+            i = np.uintp(np.intp(j) - back)
+            lateral, height = crossing(stations, i, eyes, k, x, y, z)
+            height -= top[i, 0]
+            if height > min_height or eyes[k, i, 0] >= 0:
+                break
+            lane, room = np.uintp(lane_at(lateral)), min(int((min_height - height) * 25) + 1, 255)
+            if headroom[i, lane] >= room and cells[i, lane] & mark == mark:
+                break  # A ray as low as this one has come the same way.
+            cells[i, lane] |= mark
+            headroom[i, lane] = room
+            lowest[i] = min(lowest[i], height if abs(lateral) < 0.7 else min_height)
+    farthest, beyond = count, 0
+    while farthest > 0 and beyond < 3:  # One or two could be strays.
+        farthest -= 1
+        beyond += returns[farthest]
+    return cells, solid, lowest, farthest + 1, origins[far_returns.argmax()]
