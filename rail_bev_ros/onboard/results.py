@@ -16,6 +16,7 @@ from rail_bev_ros.onboard.settings import ClearanceSettings, OnboardSettings
 
 FORMAT_VERSION = 1
 UNCLASSIFIED = "unclassified"
+ZONES = ("in_gauge", "near", "outside", "beyond_track")
 
 
 class Obstacle(NamedTuple):
