@@ -20,7 +20,7 @@ OWN_TABLE = ClassTable(("rail_class",), dict(RAIL_CLASSES))
 
 @dataclass(frozen=True, eq=False)
 class LabelledPoints:
-    """`xyz` (N, 3) float32 metres about a local origin; `intensity` (N,) in 0..1; `labels` (N,) class indices."""
+    """`xyz` (N, 3) float32 local metres; `intensity` (N,) in 0..1; `labels` (N,) class indices."""
 
     xyz: np.ndarray
     intensity: np.ndarray | None
@@ -76,7 +76,7 @@ class LabelledSet:
 
 
 def open_labelled(root: Path, table_file: Path | None = None) -> LabelledSet:
-    """Find the clouds at or under `root`. A class table, given or beside them, replaces a public set's own."""
+    """Find the clouds at or under `root`. A class table, given or beside them, replaces a public set's."""
     if not root.exists():
         raise InputError(f"{root}: no such file or folder")
     folder = root if root.is_dir() else root.parent

@@ -40,7 +40,7 @@ def as_labelled(survey: Survey) -> LabelledPoints:
 
 
 def training_survey(seed: int) -> LabelledPoints:
-    """A survey by any scanner, spoilt as real ones are. It never shares a scene with a test or a benchmark."""
+    """A survey by any scanner, spoilt as real ones are. No test or benchmark has its scene."""
     rng = np.random.default_rng(seed)
     while True:
         spec = _draw_spec(rng)

@@ -9,6 +9,9 @@ from torch import Tensor
 from rail_bev_ros.dla import neighbours_numba
 from rail_bev_ros.dla.pooling import Edges, pool_reference
 
+# The kernels' GELU is a polynomial, which settles a few near ties for another neighbour.
+TOLERANCE = 0.02
+
 
 def random_edges(size: int, count: int, width: int, device: torch.device) -> tuple[Tensor, Edges]:
     """Features (size, width) and `count` edges each, to nearby rows as in a sorted cloud."""
@@ -44,7 +47,7 @@ def pooling_errors(kernels: ModuleType, features: Tensor, edges: Edges) -> dict[
 
 
 def search_errors(kernels: ModuleType, parents: int, count: int, device: torch.device) -> dict[str, float]:
-    """The share of neighbours, and the largest offset, that differ from the Numba kernels' on random cells."""
+    """The share of neighbours that differ from the Numba kernels', and the offsets' mean error."""
     source = torch.Generator().manual_seed(parents)
     children = torch.randint(1, 9, (parents,), generator=source)
     starts = torch.cat([children.new_zeros(1), children.cumsum(0)])

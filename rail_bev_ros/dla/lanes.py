@@ -68,6 +68,16 @@ def spread(typing: Any, value: Any) -> Any:
     return _lanes(types.float32), emit
 
 
+@intrinsic
+def where_larger(typing: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    """`then` in the lanes where a > b."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", *arguments[:2], flags=_FAST), *arguments[2:])
+
+    return _lanes(_lanes, _lanes, _lanes, _lanes), emit
+
+
 def larger(a: Any, b: Any) -> Any:
     """Lane by lane, in compiled code only."""
 

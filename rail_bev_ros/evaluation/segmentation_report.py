@@ -66,7 +66,7 @@ def _sections(metrics: dict[str, Any], total: Confusion, pictures: list[Picture]
         ),
         Section(
             "Confusion matrix",
-            "Rows are true classes. The last column counts predictions of classes that the data does not have.",
+            "Rows are true classes. The last column counts predicted classes that the data does not have.",
             [Table(["", *metrics["confusion"]["columns"]], confusion)],
         ),
         Section("Clouds", tables=[Table(["Cloud", "mIoU", "OA"], clouds)]),

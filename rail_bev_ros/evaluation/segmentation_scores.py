@@ -9,7 +9,7 @@ from rail_bev_ros.dla.settings import UNLABELLED
 
 
 class Confusion:
-    """`counts[truth, predicted]`. The last column takes predictions of a class that the data does not have."""
+    """`counts[truth, predicted]`. The last column takes predicted classes that the data does not have."""
 
     def __init__(self, names: Sequence[str]) -> None:
         self.names = list(names)
@@ -22,7 +22,7 @@ class Confusion:
         self.counts += np.bincount(pairs, minlength=1 << 16).reshape(UNLABELLED + 1, -1)[:size, : size + 1]
 
     def scores(self) -> dict[str, Any]:
-        """A class without a true point has no score, and is in no mean; predicting it costs the true class."""
+        """A class without a true point has no score and is in no mean; predicting it is still an error."""
         right, actual = self.counts.diagonal(), self.counts.sum(1)
         present = actual > 0
         accuracy = right / np.maximum(actual, 1)

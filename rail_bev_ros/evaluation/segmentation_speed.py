@@ -62,7 +62,10 @@ def kernel_rows(device: torch.device) -> Iterator[Row]:
         from rail_bev_ros.dla import neighbours_triton
 
         errors |= kernel_check.search_errors(neighbours_triton, 2000, 24, device)
-    yield from (Row(f"error of {name}", error, "", "under 0.005") for name, error in errors.items())
+    yield from (
+        Row(f"error of {name}", error, "", f"under {kernel_check.TOLERANCE}")
+        for name, error in errors.items()
+    )
     yield Row("reference forward", 1e3 * seconds(partial(pool_reference, features, edges), device), "ms")
     features = features.bfloat16() if gpu else features
     winners = kernels.forward(features, edges)[1]

@@ -21,8 +21,8 @@ class SurveySpec:
     """`scanner` is profile, accumulated, frame or airborne; it travels from chainage 0 to `length_m`.
 
     `density` is points per square metre of the bed of its track: exact for a profile or airborne scanner, a
-    guide for accumulated sweeps, and unused for one frame. `clutter` adds look-alikes that are in no truth but
-    the points' classes: gantries, power lines, thickets, gardens.
+    guide for accumulated sweeps, and unused for one frame. `clutter` adds look-alikes, which have classes
+    but are in no other truth: gantries, power lines, thickets, gardens.
     """
 
     scanner: str = "profile"

@@ -1,4 +1,4 @@
-"""More kinds of plant, steelwork, fence and house front, so that a segmenter cannot learn just one of each."""
+"""More kinds of plant, steelwork, fence and house front, so that training sees more than one of each."""
 
 from dataclasses import dataclass
 

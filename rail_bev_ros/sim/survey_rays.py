@@ -62,7 +62,7 @@ class TreeStage(Stage):
 
 
 def _build(bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Node boxes (T, 6); links (T, 2), either (left child, 0) or (first solid, count); and the solids' order."""
+    """Boxes (T, 6); links (T, 2), either (left child, 0) or (first solid, count); and the solids' order."""
     by_axis = np.argsort(bounds[:, :3] + bounds[:, 3:], axis=0).T.copy()
     return _split(bounds, by_axis)
 
@@ -81,7 +81,7 @@ def _grow(box: np.ndarray, bounds: np.ndarray, solid: int) -> float:
 
 @njit(cache=True, fastmath=True)
 def _split(bounds: np.ndarray, by_axis: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Halve each node where the surface area heuristic is least, keeping the solids sorted along every axis."""
+    """Cut each node by the surface area heuristic, keeping the solids sorted along every axis."""
     size = len(bounds)
     boxes, links = np.empty((2 * size, 6), np.float32), np.zeros((2 * size, 2), np.int32)
     costs, left, spare = np.empty(size), np.zeros(size, np.bool_), np.empty(size, np.int64)

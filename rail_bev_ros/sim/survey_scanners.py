@@ -116,7 +116,7 @@ def accumulated(trip: Pass) -> Returns:
 
 
 def single_frame(trip: Pass) -> Returns:
-    """One sweep from a train, or from a car or tripod in the street or beside the line. The rig sets its noise."""
+    """One sweep from a train, or a car or tripod in the street or beside the line, with the rig's noise."""
     rng, layout = trip.rng, trip.scene.layout
     s = np.array(rng.uniform(0, trip.length_m))
     pose, mounting = layout.alignment.pose(float(s)), rng.random()

@@ -11,7 +11,7 @@ from rough_terrain import terrain
 from scipy.spatial import cKDTree
 
 from rail_bev_ros.dla import pooling_numba
-from rail_bev_ros.dla.kernel_check import pooling_errors, random_edges, search_errors
+from rail_bev_ros.dla.kernel_check import TOLERANCE, pooling_errors, random_edges, search_errors
 from rail_bev_ros.dla.pooling import Edges, pool, pool_reference
 from rail_bev_ros.dla.pyramid import build_pyramid
 from rail_bev_ros.dla.settings import PRESETS
@@ -60,7 +60,7 @@ def test_triton_kernels_match_on_the_gpu():
     from rail_bev_ros.dla import neighbours_triton, pooling_triton
 
     gpu = torch.device("cuda")
-    assert max(pooling_errors(pooling_triton, *random_edges(5001, 24, 192, gpu)).values()) < 5e-3
+    assert max(pooling_errors(pooling_triton, *random_edges(5001, 24, 192, gpu)).values()) < TOLERANCE
     assert max(search_errors(neighbours_triton, 2000, 24, gpu).values()) < 5e-3
 
 
