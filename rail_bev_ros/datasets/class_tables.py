@@ -39,10 +39,19 @@ class ClassTable:
         return lookup[np.where((values >= 0) & (values <= 255), values, np.int16(256)).astype(np.int16)]
 
 
+class _DistinctKeys(yaml.BaseLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict:
+        keys = [key.value for key, _ in node.value]
+        for key in (key for key in keys if keys.count(key) > 1):
+            raise InputError(f"{key} is listed twice")
+        return super().construct_mapping(node, deep)
+
+
 def read_class_table(path: Path) -> ClassTable:
     """YAML with `classes`, a mapping from value to name, and optionally `field`."""
     with blame(path, "valid YAML"):
-        tree = yaml.safe_load(path.read_bytes())
+        # Read as text throughout, so that 010 is ten and a class may be called `no`.
+        tree = yaml.load(path.read_bytes(), _DistinctKeys)
     if not isinstance(tree, dict) or not isinstance(tree.get("classes"), dict):
         raise InputError(f"{path}: expected `classes:` with a line such as `2: ground` for each value")
     for key in tree.keys() - {"classes", "field"}:

@@ -103,7 +103,7 @@ def accumulated(trip: Pass) -> Returns:
     # About one ray in twelve lands on the bed.
     rays = 12 * trip.density * 2 * _BED_HALF_WIDTH_M * trip.length_m / len(stops)
     mount = pose_from_xyz_rpy([0, 0, height, 0, pitch, 0])
-    lidar = Lidar(mount, max(int(rays), 400 * len(rings)), 360, rings, limit_m=_RANGE_M, noise_m=trip.noise_m)
+    lidar = Lidar(mount, max(int(rays), 900 * len(rings)), 360, rings, limit_m=_RANGE_M, noise_m=trip.noise_m)
     rig = replace(random_rig(rng), lidars=[replace(lidar, mixing=rng.random() * 0.3)], cab=False)
     stage, parts = TreeStage(trip.solids, trip.path(0, height), rig.divergence_rad), []
     for s in stops:
