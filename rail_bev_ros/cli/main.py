@@ -8,8 +8,9 @@ from rail_bev_ros.cli.bench import bench
 from rail_bev_ros.cli.bench_clearance import bench_clearance, bench_soak
 from rail_bev_ros.cli.bench_dla import bench_dla, bench_surveys
 from rail_bev_ros.cli.map import map_command
+from rail_bev_ros.cli.replay import bench_node, demo, replay
 from rail_bev_ros.cli.segment import segment
-from rail_bev_ros.cli.train import train
+from rail_bev_ros.cli.train import export, train
 from rail_bev_ros.cli.train_dla import train_dla
 from rail_bev_ros.errors import InputError
 
@@ -21,12 +22,16 @@ app = typer.Typer(
 )
 app.command()(segment)
 app.command("map")(map_command)
+app.command()(export)
+app.command()(replay)
+app.command()(demo)
 app.add_typer(train, name="train")
 app.add_typer(bench, name="bench")
 train.command("dla")(train_dla)
 bench.command("dla")(bench_dla)
 bench.command("surveys")(bench_surveys)
 bench.command("clearance")(bench_clearance)
+bench.command("node")(bench_node)
 bench.command("soak")(bench_soak)
 
 

@@ -1,5 +1,80 @@
-"""`rail-bev train` and `rail-bev export`."""
+"""`rail-bev train`, its `bev` command, and `rail-bev export`."""
 
-import typer
+from pathlib import Path
+from typing import Annotated
 
-train = typer.Typer(help="Train or fine-tune a network.", no_args_is_help=True)
+from typer import Argument, Option, Typer
+
+from rail_bev_ros.errors import InputError
+
+train = Typer(help="Train or fine-tune a network.", no_args_is_help=True)
+
+
+@train.command("bev")
+def train_bev(
+    out: Annotated[Path, Option(help="Folder for rail_bev.pt, and each stage's curves and checkpoint.")],
+    data: Annotated[list[Path] | None, Argument(help="OSDaR23 or labelled bags; else the simulator.")] = None,
+    stages: Annotated[
+        str | None, Option(help="Of simulation,lidar,fusion. Default: all that suit the data.")
+    ] = None,
+    start: Annotated[str, Option("--from", help="A model file, `shipped` or `scratch`.")] = "shipped",
+    minutes: Annotated[float | None, Option(min=0, help="Time for all stages together.")] = None,
+    steps: Annotated[int | None, Option(min=1, help="Steps for all stages together.")] = None,
+    split: Annotated[
+        str | None, Option(help="OSDaR23: train, val, test or sequences such as 1.2,3.1.")
+    ] = None,
+    classes: Annotated[Path | None, Option(help="YAML that maps OSDaR23's classes onto ours.")] = None,
+    config: Annotated[Path | None, Option(help="The onboard parameter file, for the bags' mounts.")] = None,
+    learning_rate: Annotated[
+        float | None, Option(min=0, help="Default: 0.005 from scratch, else 0.001.")
+    ] = None,
+    batch_size: Annotated[int | None, Option(min=1, help="Default: 24 on a GPU, 2 on a CPU.")] = None,
+    balance: Annotated[float, Option(min=0, help="Exponent of class-balanced resampling.")] = 0.5,
+    simulated_share: Annotated[
+        float, Option(min=0, max=1, help="Simulated frames mixed into the data.")
+    ] = 0.3,
+    workers: Annotated[int | None, Option(min=0, help="Processes that simulate and read frames.")] = None,
+    device: Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
+    seed: Annotated[int, Option(min=0, max=1_000_000)] = 0,
+) -> None:
+    """Train or fine-tune Rail-BEV, the onboard network. Run the same command again to resume."""
+    from rail_bev_ros.bev.export import load_for_training
+    from rail_bev_ros.training.bev import BevData, new_network, train_in_stages
+    from rail_bev_ros.training.loop import LoopSettings
+
+    recorded = ()
+    network = (
+        new_network()
+        if start == "scratch"
+        else load_for_training(None if start == "shipped" else Path(start))
+    )
+    rate = learning_rate or (5e-3 if start == "scratch" else 1e-3)
+    model = train_in_stages(
+        network,
+        stages.replace(" ", "").split(",") if stages else ["lidar" if data else "simulation", "fusion"],
+        BevData(recorded, simulated_share, balance=balance, batch_size=batch_size, workers=workers),
+        LoopSettings(out, steps, minutes, rate, device=device, seed=seed),
+    )
+    print(model)
+
+
+def export(
+    source: Annotated[Path, Argument(help="A training folder, finished or not, or a model file.")],
+    out: Annotated[Path, Option(help="The model file to write.")],
+) -> None:
+    """Write a run's newest weights as one file in this release's format: TorchScript for Rail-BEV."""
+    from rail_bev_ros.bev import export as bev
+    from rail_bev_ros.dla import checkpoint as dla
+
+    models = [source] if source.is_file() else [*source.glob("rail_*.pt"), *source.glob("*/rail_*.pt")]
+    if not models:
+        raise InputError(
+            f"{source}: holds no rail_bev.pt or rail_dla.pt; training writes one at each checkpoint"
+        )
+    newest = max(models, key=lambda path: path.stat().st_mtime)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    if bev.is_rail_bev(newest):
+        bev.save_model(bev.load_for_training(newest), out)
+    else:
+        dla.save_model(out, dla.load_model(newest))
+    print(out)

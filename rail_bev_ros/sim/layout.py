@@ -10,15 +10,20 @@ from rail_bev_ros.sim.alignment import Alignment, decide, draw_alignment, wander
 from rail_bev_ros.sim.spec import SceneSpec
 from rail_bev_ros.sim.terrain import Side, draw_side
 
-BED_HALF_WIDTH_M = 1.55
+SHOULDER_SLOPE = 0.6
+_USUAL_LENGTH_M = 375.0
 
 
 @dataclass(frozen=True)
 class Line:
-    """A track, `offset` (S,) left of the alignment and `lift_m` above it, at the stations that are `laid`."""
+    """A track, `offset` (S,) left of the alignment and `lift_m` above it, at the stations that are `laid`.
+
+    The top of its ballast reaches `bed` (2, S) to the right and to the left.
+    """
 
     offset: np.ndarray
     laid: np.ndarray
+    bed: np.ndarray
     lift_m: float = 0.0
     ego: bool = False
     stub: bool = False
@@ -59,10 +64,12 @@ class Layout:
         return Track.from_centre(centre, self.alignment.roll[line.laid], self.spec.gauge_m, ego=line.ego)
 
     def chainages(self, rng: np.random.Generator, count: float, near_bias: float = 1.0) -> np.ndarray:
-        """About `count` random chainages, crowded towards the train's run as `near_bias` grows past 1."""
+        """Random chainages, `count` to a scene of the usual length, denser near the train by `near_bias`."""
         first, last = self.alignment.s[[0, -1]]
-        share = rng.random(rng.poisson(count * (1 + self.spec.run_m / 200)))
-        return first + (last - first) * share ** (near_bias if self.spec.run_m < 40 else 1)
+        if self.spec.run_m >= 40 or last < 100:
+            return rng.uniform(first, last, rng.poisson(count * near_bias * (last - first) / _USUAL_LENGTH_M))
+        share = rng.random(rng.poisson(count * (last - first) / _USUAL_LENGTH_M))
+        return first / 2 + (last - first / 2) * share**near_bias
 
     def room(self, s: ArrayLike, d: ArrayLike) -> np.ndarray:
         """Metres from each place to the nearest track's centre line, or to the sensor's lane in a street."""
@@ -86,8 +93,10 @@ class Layout:
         paved = (s > self.crossing[0]) & (s < self.crossing[1])
         for line in self.lines:
             across = d - at(s, line.offset)
-            bed = np.where(paved, 0, self.bed_m) + line.lift_m + across * at(s, self.alignment.roll)
-            height = np.where((abs(across) < BED_HALF_WIDTH_M) & (at(s, line.laid) > 0.5), bed, height)
+            top = across.clip(-at(s, line.bed[0]), at(s, line.bed[1]))
+            bed = np.where(paved, 0, self.bed_m) + line.lift_m + top * at(s, self.alignment.roll)
+            bed = np.maximum(bed - abs(across - top) * SHOULDER_SLOPE, height)
+            height = np.where(at(s, line.laid) > 0.5, bed, height)
         for platform in self.platforms:
             between = (d - at(s, platform.near)) * (d - at(s, platform.far)) < 0
             height = np.where(
@@ -106,7 +115,7 @@ def draw_layout(rng: np.random.Generator, spec: SceneSpec) -> Layout:
     platform = decide(rng, spec.platform, 0.28) and not spec.street
     alignment = draw_alignment(rng, spec, canted=not (switch or spec.street) and rng.random() < 0.85)
     bed_m = -rng.choice([rng.uniform(0.15, 0.23), rng.uniform(0.08, 0.16)], p=[0.8, 0.2])
-    shoulder_m = rng.choice([rng.uniform(0.01, 0.08), rng.uniform(0.08, 0.6)])
+    shoulder_m = rng.uniform(0.0, 0.06) if rng.random() < 0.55 else rng.uniform(0.06, 0.55)
     shoulder_m = max(shoulder_m, abs(alignment.roll).max() * 1.1)
     layout = Layout(spec, alignment, bed_m - (rng.uniform(0.01, 0.1) if spec.street else shoulder_m), bed_m)
     s = alignment.s
@@ -115,7 +124,7 @@ def draw_layout(rng: np.random.Generator, spec: SceneSpec) -> Layout:
     if spec.street:
         others = int(rng.choice([0, 1, 2], p=[0.7, 0.1, 0.2]))
     else:
-        layout.lines.append(Line(np.zeros_like(s), np.ones(len(s), bool), ego=True))
+        layout.lines.append(Line(np.zeros_like(s), np.ones(len(s), bool), _bed(rng, s), ego=True))
         others = max(count - 1, int(switch))
     on_first = int(rng.integers((others + 1) // 2, others + 1))
     first_sign = int(rng.choice([-1, 1]))
@@ -165,7 +174,9 @@ def _lay_side(
             if rng.random() < 0.3:
                 crossover = laid & (np.convolve(gap < spacing, [1, 1, 1], "same") > 0) & (spread < 0.1)
                 if crossover.sum() > 3 and np.count_nonzero(np.diff(crossover)) <= 2:
-                    layout.lines.append(Line(sign * (inner + gap.clip(0, spacing)), crossover, lift_m))
+                    layout.lines.append(
+                        Line(sign * (inner + gap.clip(0, spacing)), crossover, _bed(rng, s), lift_m)
+                    )
                 laid = np.ones(len(s), bool)
             else:
                 offset = inner + gap
@@ -174,7 +185,7 @@ def _lay_side(
             if rng.random() < 0.14:
                 laid, stub = s < rng.uniform(20, reach + 120), True
         if laid.sum() > 3:
-            layout.lines.append(Line(sign * offset, laid, lift_m, stub=stub and not laid[-1]))
+            layout.lines.append(Line(sign * offset, laid, _bed(rng, s), lift_m, stub=stub and not laid[-1]))
         inner_whole = bool(laid.all())
         # The next track keeps its distance from this one at its widest, or runs on beside it.
         inner = offset if inner_whole or rng.random() < 0.5 else np.full_like(s, offset.max())
@@ -186,6 +197,13 @@ def _lay_side(
     if not tight and rng.random() < 0.3:
         margin = margin + rng.uniform(0.5, 5) * (wander(rng, s, 400) + 1).clip(0)
     return np.maximum(inner + margin, taken)
+
+
+def _bed(rng: np.random.Generator, s: np.ndarray) -> np.ndarray:
+    """Real ballast is seldom even about its track, so its outline must not give the rails away."""
+    return np.array(
+        [rng.uniform(1.4, 2.4) + rng.uniform(0, 0.2) * wander(rng, s, 40) for _ in range(2)]
+    ).clip(1.3)
 
 
 def _divergence(rng: np.random.Generator, s: np.ndarray, toe: float, most_m: float) -> np.ndarray:

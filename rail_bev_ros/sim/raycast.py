@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from rail_bev_ros.sim.solids import Shape, Solids, Surface
+from rail_bev_ros.sim.solids import NO_OWNER, Shape, Solids, Surface
 
 _COLUMNS = 1024
 _LEVELS = 1 << 16
@@ -102,9 +102,12 @@ class Stage:
         won = nearest[hit] & 0xFFFFFFFF
         travelled = directions[hit] * reach[hit, None] + (0 if offsets is None else offsets[hit])
         inverse = inverse[won]
-        normal = _unit_normal(shape[won], origin[won] + (inverse * travelled[:, None]).sum(-1))
+        owner, at = self.owner[solid[won]], origin[won] + (inverse * travelled[:, None]).sum(-1)
+        # A rail is many boxes end to end, and its joints must not flash back at the sensor.
+        at[:, 2] *= (owner >= NO_OWNER) | (shape[won] != Shape.BOX)
+        normal = _unit_normal(shape[won], at)
         normal = torch.nn.functional.normalize((inverse * normal[..., None]).sum(1), dim=1)
-        return Hits(hit, reach[hit], normal, self.surface[solid[won]], self.owner[solid[won]])
+        return Hits(hit, reach[hit], normal, self.surface[solid[won]], owner)
 
     def _pairs(self, viewpoints: Tensor, keys: Tensor, divergence_rad: float, slack: float) -> list[Tensor]:
         """Targets (a solid, its viewpoint, their distance) in solid order, and pairs (sorted ray, target)."""

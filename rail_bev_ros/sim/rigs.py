@@ -45,6 +45,24 @@ class Rig:
     divergence_rad: float = 5e-4
     cab: bool = True
 
+    def varied(self, rng: np.random.Generator) -> "Rig":
+        """The same kind of rig on another train and another day: moved, worn, and less well calibrated."""
+        lidars = [
+            replace(
+                lidar,
+                pose=lidar.pose @ _mount(*rng.normal(0, (0.1, 0.1, 0.25, 0.5, 1, 2))),
+                rays=int(lidar.rays * rng.uniform(0.6, 1.1)),
+                reach_m=lidar.reach_m * rng.uniform(0.7, 1.4),
+                grazing=lidar.grazing * rng.uniform(0.6, 1.3),
+                noise_m=rng.uniform(0.01, 0.04),
+                mixing=rng.uniform(0, 0.6),
+            )
+            for lidar in self.lidars
+        ]
+        return replace(
+            self, lidars=_misaligned(rng, lidars, 0.025, 0.12), divergence_rad=rng.uniform(2e-4, 1e-3)
+        )
+
 
 def _mount(x: float, y: float, z: float, roll: float = 0, pitch: float = 0, yaw: float = 0) -> np.ndarray:
     return pose_from_xyz_rpy([x, y, z, *np.radians([roll, pitch, yaw])])
@@ -66,23 +84,25 @@ def osdar23_rig(rng: np.random.Generator, image_scale: float = 0.25) -> Rig:
     The data set publishes no mounts, so these are chosen to give its tables of points by range.
     """
     pandar_rings = np.r_[15, 11, 8, 5, 3, np.linspace(2, -6, 49), np.arange(-7, -15, -1), -19, -25]
-    pandar = Lidar(_mount(0.1, 0, 2.15), 115_200, 360, pandar_rings, reach_m=125, limit_m=200, grazing=1.25)
+    pandar = Lidar(
+        _mount(0.1, 0, 1.7, pitch=0.5), 140_000, 360, pandar_rings, reach_m=110, limit_m=200, grazing=1.4
+    )
     teles = [
         Lidar(
             _mount(0.1, y, 1.95, yaw=yaw),
-            30_000,
+            36_000,
             14.5,
             vertical_deg=16.2,
-            reach_m=230,
+            reach_m=195,
             grazing=2.1,
             strays=2e-5,
         )
-        for y, yaw in ((-0.3, -8), (0, 0), (0.3, 8))
+        for y, yaw in ((-0.3, -9), (0, 0), (0.3, 9))
     ]
     honeycombs = [
         Lidar(
             _mount(0.2, y, 1.7, yaw=yaw),
-            26_000,
+            38_000,
             230,
             np.linspace(-68, 19, 72),
             reach_m=30,

@@ -46,9 +46,9 @@ class Surface(NamedTuple):
 def paint(rng: np.random.Generator, rail_class: RailClass, tint: ArrayLike | None = None) -> Surface:
     """A surface of random brightness, near `tint` (RGB) or of any colour."""
     if tint is None:
-        colour = rng.uniform(0.05, 0.8) + rng.normal(0, rng.choice([0.03, 0.25]), 3)
+        colour = rng.uniform(0.05, 0.8) + rng.normal(0, 0.2 if rng.random() < 0.3 else 0.03, 3)
     else:
-        colour = np.asarray(tint) * rng.uniform(0.6, 1.3) + rng.normal(0, 0.03, 3)
+        colour = np.asarray(tint) * rng.uniform(0.6, 1.3) + rng.normal(0, 0.012, 3)
     red, green, blue = colour.clip(0.02, 1)
     return Surface(rail_class, 0.25 * rng.lognormal(0, 0.55), red, green, blue)
 

@@ -5,7 +5,7 @@ import numpy as np
 from rail_bev_ros.geometry.classes import RailClass
 from rail_bev_ros.sim.alignment import decide
 from rail_bev_ros.sim.layout import Layout, Platform
-from rail_bev_ros.sim.solids import Builder, Shape, Surface, paint, turn, xyz
+from rail_bev_ros.sim.solids import Builder, Shape, paint, turn, xyz
 from rail_bev_ros.sim.terrain import Side
 
 _CONCRETE = (0.55, 0.54, 0.5)
@@ -142,7 +142,7 @@ def _buildings(rng: np.random.Generator, layout: Layout, side: Side, out: Builde
 
 def _house(rng: np.random.Generator, out: Builder, foot: np.ndarray, size: np.ndarray, yaw: float) -> None:
     length, width, height = size
-    wall: Surface = paint(rng, RailClass.BUILDING)._replace(opacity=rng.uniform(0.85, 1))
+    wall = paint(rng, RailClass.BUILDING)._replace(roughness_m=rng.uniform(0, 0.015))
     out.upright(Shape.BOX, foot - (0, 0, 3), size + (0, 0, 3), wall, yaw)
     rotation = turn(yaw)
     if rng.random() < 0.6:
@@ -151,6 +151,14 @@ def _house(rng: np.random.Generator, out: Builder, foot: np.ndarray, size: np.nd
         z = height + np.array([0, 1, 1, 0])[:, None] * [0, ridge, 0]
         roof = xyz(x, np.array([-0.54, 0, 0.54]) * width + x * 1e-3, z + x * 1e-4)
         out.sheet(roof @ rotation.T + foot, paint(rng, RailClass.BUILDING, (0.45, 0.25, 0.2)))
+    if rng.random() < 0.7:
+        pitch, glass = (
+            rng.uniform(2, 4),
+            wall._replace(reflectivity=rng.uniform(1e-4, 0.03), red=0.1, green=0.12, blue=0.16),
+        )
+        x, z = np.arange(1.5 - length / 2, length / 2 - 1, pitch), np.arange(1, min(height - 1.8, 8), 3)
+        panes = xyz(x[:, None], 0.0, z) @ rotation.T + foot
+        out.upright(Shape.BOX, panes, (pitch * rng.uniform(0.3, 0.7), width + 0.06, 1.4), glass, yaw)
     # Pilasters, porches and balconies break up the walls.
     count = rng.integers(0, 9)
     at = xyz(rng.uniform(-0.5, 0.5, count) * length, rng.choice([-0.5, 0.5], count) * width, 0.0)

@@ -5,7 +5,7 @@ import numpy as np
 from rail_bev_ros.geometry.classes import RailClass
 from rail_bev_ros.geometry.tracks import RAIL_HEAD_WIDTH_M
 from rail_bev_ros.sim.alignment import wander
-from rail_bev_ros.sim.layout import BED_HALF_WIDTH_M, Layout, Line
+from rail_bev_ros.sim.layout import SHOULDER_SLOPE, Layout, Line
 from rail_bev_ros.sim.solids import NO_OWNER, Builder, Shape, Surface, paint
 
 _DETAIL_M = 70.0
@@ -80,15 +80,24 @@ def _bed(
     owner: int,
 ) -> None:
     s = layout.alignment.s[line.laid, None]
-    top, rail = BED_HALF_WIDTH_M, layout.rail_spacing_m / 2
-    across = np.array([-top, -rail - 0.25, -0.35, 0.35, rail + 0.25, top])
+    rail = layout.rail_spacing_m / 2
+    across = np.tile([0, -rail - 0.25, -0.35, 0.35, rail + 0.25, 0], (len(s), 1))
+    across[:, [0, -1]] = line.bed.T[line.laid] * (-1, 1)
     heap = np.array([shoulder, 0, 0, 0, 0, shoulder]) + rng.normal(0, 0.012, 6) - 0.01
     up = layout.bed_m + heap + rng.uniform(0, 0.015) * wander(rng, s, 25)
     up = (up + rng.normal(0, rng.uniform(0.003, 0.015), up.shape)).clip(max=-0.05)
     crown = _beside(layout, line, s, across, up)
-    foot = top + 0.15 + 1.4 * (layout.bed_m + line.lift_m - layout.formation_m)
-    toes = layout.alignment.world(s, line.offset[line.laid, None] + [-foot, foot], layout.formation_m - 0.1)
+    spread = (layout.bed_m + line.lift_m - layout.formation_m + 0.2) / SHOULDER_SLOPE
+    toe = line.offset[line.laid, None] + across[:, [0, -1]] + (-spread, spread)
+    toes = layout.alignment.world(s, toe, layout.formation_m - 0.2)
     out.sheet(np.concatenate([toes[:, :1], crown, toes[:, 1:]], 1), ballast, owner)
+    if rng.random() < 0.4:
+        # Loose ballast lies in heaps and ridges, some as high as a rail.
+        at = layout.chainages(rng, rng.uniform(20, 200), near_bias=2.2)
+        at = at[layout.alignment.at(at, line.laid) == 1]
+        size = rng.uniform((0.5, 0.3, 0.06), (6, 1.2, 0.32), (len(at), 3))
+        foot = _beside(layout, line, at, rng.uniform(-2, 2, len(at)), layout.bed_m - 0.03 - size[:, 2] / 2)
+        out.upright(Shape.BALL, foot, size, ballast, layout.alignment.yaw(at))
 
 
 def _sleepers(
@@ -102,7 +111,7 @@ def _sleepers(
 ) -> None:
     first, last = layout.alignment.s[line.laid][[0, -1]]
     s = np.arange(first + rng.random(), min(last, layout.spec.run_m + _DETAIL_M), rng.uniform(0.58, 0.68))
-    top = min(layout.bed_m + rng.uniform(-0.02, 0.04), -0.1)
+    top = min(layout.bed_m + rng.uniform(-0.06, 0.04), -0.1)
     half = layout.rail_spacing_m / 2 + 0.55
     ends = (_beside(layout, line, s, across, top - 0.1) for across in (-half, half))
     out.beam(Shape.BOX, next(ends), next(ends), 0.26, 0.2, sleeper, owner)

@@ -58,8 +58,9 @@ def _weeds(rng: np.random.Generator, layout: Layout, out: Builder, leaf: Surface
     s, d = s[grows], d[grows]
     ground, width = layout.ground(s, d), rng.uniform(0.15, 0.7, len(s))
     height = rng.lognormal(np.log(rng.uniform(0.15, 0.4)), 0.55, len(s))
+    top = _WEED_TOP_M - abs(layout.alignment.at(s, layout.alignment.roll)) * 1.9
     mown = layout.room(s, d) < 1.9 + width
-    height = np.where(mown, np.minimum(height, _WEED_TOP_M - ground), height).clip(0.02, 1.6)
+    height = np.where(mown, np.minimum(height, top - ground), height).clip(0.02, 1.6)
     size = xyz(width * rng.uniform(0.7, 2, len(s)), width, height * 1.6)
     foliage = _foliage(rng, leaf, rng.lognormal(0.5, 0.8, len(s)))
     out.upright(

@@ -1,5 +1,6 @@
 """The training loop of both networks: schedule, mixed precision, checkpoints, resume and `torchrun`."""
 
+import atexit
 import math
 import os
 import pickle
@@ -33,7 +34,7 @@ class Task(Protocol):
         """Weighted scalar terms, which the loop sums. Runs under autocast; `progress` goes from 0 to 1."""
 
     def save(self, out: Path) -> None:
-        """Write the model as users load it."""
+        """Write the model as users load it, leaving it ready to train on. Called at each checkpoint."""
 
 
 @dataclass(frozen=True)
@@ -79,8 +80,7 @@ def train(task: Task, settings: LoopSettings) -> int:
     torch.manual_seed(seed)
     batches = task.batches(device, seed)
     report = _Report(settings) if rank == 0 else None
-    started = time.monotonic() - elapsed_s
-    saved_s = elapsed_s
+    started, saved_s = None, elapsed_s
 
     while (progress := _agreed(settings.progress(step, elapsed_s), device)) < 1:
         batch = next(batches)
@@ -88,18 +88,18 @@ def train(task: Task, settings: LoopSettings) -> int:
             losses = task.losses(batch, progress)
         torch.stack(list(losses.values())).sum().backward()
         _update(model, optimisers, settings.rate(progress))
+        # The clock starts after the first step, which waits for workers and compilers.
+        started = started or time.monotonic() - elapsed_s
         step, elapsed_s = step + 1, time.monotonic() - started
         if report:
             report.add(losses, step, elapsed_s)
             if elapsed_s - saved_s > settings.checkpoint_every_s or settings.progress(step, elapsed_s) >= 1:
+                task.save(settings.out)
                 _write_checkpoint(checkpoint, model, optimisers, step, elapsed_s)
                 saved_s = elapsed_s
 
     if report:
         report.curves.close()
-        task.save(settings.out)
-    if distributed.is_initialized():
-        distributed.destroy_process_group()
     return step
 
 
@@ -110,7 +110,9 @@ def _join_processes(device_name: str) -> tuple[torch.device, int]:
     if device.type == "cuda":
         device = choose_device(f"cuda:{os.environ['LOCAL_RANK']}")
         torch.cuda.set_device(device)
-    distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    if not distributed.is_initialized():
+        distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+        atexit.register(distributed.destroy_process_group)
     return device, distributed.get_rank()
 
 

@@ -1,0 +1,118 @@
+"""Links the network's control points into tracks, and lays a pair of rails along each."""
+
+import numpy as np
+from numba import njit
+
+from rail_bev_ros.bev.trunk import STATION_M
+from rail_bev_ros.geometry.tracks import Track
+
+X, Y, Z, ROLL, SLOPE, SIGMA_Y, SIGMA_Z, SCORE = range(8)
+_LEAST_SCORE = 0.4
+_SHORTEST_M = 9.0
+_LONGEST_GAP_M = 15.0
+# The ego track is followed past the last rail return for as long as the network places it this well.
+_MOST_SIGMA_M = 0.35
+# How much the bend of y, z and roll may change from one station to the next.
+_JERK = np.array([1.2e-3, 4e-4, 1e-4])
+
+
+def fit_tracks(ego: np.ndarray, others: np.ndarray, gauge_m: float) -> list[Track]:
+    """Tracks from control points (N, 8) as `RailBev.forward` gives them; the ego track, if any, comes first."""
+    tracks = []
+    ego = ego[ego[:, X] > -STATION_M / 2].astype(np.float64)
+    score = float(ego[1:10, SCORE].mean())
+    ego = _follow(ego)
+    if score >= 0.5 and len(ego) * STATION_M >= _SHORTEST_M:
+        tracks.append(_lay(ego, gauge_m, True, score))
+
+    others = others[(others[:, SCORE] >= _LEAST_SCORE) & (others[:, X] > -STATION_M / 2)].astype(np.float64)
+    others = others[np.lexsort((-others[:, SCORE], others[:, X]))]
+    chain = _link(others)
+    for index in np.flatnonzero(np.bincount(chain + 1)[1:] * STATION_M >= _SHORTEST_M):
+        points = others[chain == index]
+        if (score := float(points[:, SCORE].mean())) >= 0.55:
+            tracks.append(_lay(points, gauge_m, False, score))
+    return tracks
+
+
+def _lay(points: np.ndarray, gauge_m: float, ego: bool, score: float) -> Track:
+    line = _smooth(points, _JERK)
+    return Track.from_centre(line[:, :3], line[:, 3], gauge_m, ego=ego, score=score, sigma_m=line[:, 4:])
+
+
+@njit(cache=True)
+def _miss(last: np.ndarray, point: np.ndarray) -> float:
+    """How far `point` lies from where `last` leads, as a share of what their uncertainty allows."""
+    run = point[X] - last[X]
+    sideways = point[Y] - last[Y] - run * (last[SLOPE] + point[SLOPE]) / 2
+    return abs(sideways) / min(0.25 + 0.02 * run + 2 * (last[SIGMA_Y] + point[SIGMA_Y]), 1.2)
+
+
+@njit(cache=True)
+def _follow(points: np.ndarray) -> np.ndarray:
+    """The points of one continuous, well-placed line from the train onwards."""
+    kept, last = np.zeros(len(points), np.bool_), -1
+    for i in range(len(points)):
+        if points[i, X] - points[max(last, 0), X] > _LONGEST_GAP_M:
+            break
+        if points[i, SIGMA_Y] < _MOST_SIGMA_M and (last < 0 or _miss(points[last], points[i]) < 1):
+            kept[i], last = True, i
+    return points[kept]
+
+
+@njit(cache=True)
+def _link(points: np.ndarray) -> np.ndarray:
+    """The chain that each point (sorted by x) joins, or -1 where it repeats a better one of its station."""
+    chain, ends, chains = np.full(len(points), -1), np.zeros(len(points), np.int64), 0
+    for i in range(len(points)):
+        best, least, repeated = chains, 1.0, False
+        for c in range(chains):
+            last = points[ends[c]]
+            run = points[i, X] - last[X]
+            if run < 0.1:
+                repeated = repeated or abs(points[i, Y] - last[Y]) < 0.7
+                continue
+            miss = _miss(last, points[i]) + 0.02 * run
+            if run < _LONGEST_GAP_M and miss < least:
+                best, least = c, miss
+        if not repeated:
+            chain[i], ends[best], chains = best, i, max(chains, best + 1)
+    return chain
+
+
+@njit(cache=True)
+def _smooth(points: np.ndarray, jerk: np.ndarray) -> np.ndarray:
+    """At every station the points span: x, the smoothed y, z and roll, and the deviations of y and z."""
+    station = np.rint((points[:, X] - points[0, X]) / STATION_M).astype(np.int64)
+    line = np.empty((station[-1] + 1, 6))
+    line[:, X] = points[0, X] + STATION_M * np.arange(len(line))
+    for field, sigma in enumerate((points[:, SIGMA_Y] * 1, points[:, SIGMA_Z] * 1, points[:, SIGMA_Z] / 3)):
+        weights, values = np.zeros(len(line)), np.zeros(len(line))
+        weights[station], values[station] = (jerk[field] / sigma) ** 2, points[:, Y + field]
+        line[:, Y + field] = _whittaker(values, weights)
+    line[:, 4] = np.interp(line[:, X], points[:, X], points[:, SIGMA_Y])
+    line[:, 5] = np.interp(line[:, X], points[:, X], points[:, SIGMA_Z])
+    return line
+
+
+@njit(cache=True)
+def _whittaker(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Minimise the weighted squared error plus the squared third differences, by banded elimination."""
+    count, difference = len(values), (-1.0, 3.0, -3.0, 1.0)
+    band, solution = np.zeros((count + 3, 4)), np.zeros(count + 3)
+    band[:count, 0], solution[:count] = weights, weights * values
+    for first in range(count - 3):
+        for a in range(4):
+            for b in range(a, 4):
+                band[first + a, b - a] += difference[a] * difference[b]
+    for i in range(count):
+        for a in range(1, 4):
+            factor = band[i, a] / band[i, 0]
+            solution[i + a] -= factor * solution[i]
+            for b in range(a, 4):
+                band[i + a, b - a] -= factor * band[i, b]
+    for i in range(count - 1, -1, -1):
+        for a in range(1, 4):
+            solution[i] -= band[i, a] * solution[i + a]
+        solution[i] /= band[i, 0]
+    return solution[:count]

@@ -1,0 +1,58 @@
+"""Simulated frames: an endless supply for training, and the fixed scenes of the benchmark."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch.utils.data import DataLoader
+
+from rail_bev_ros.geometry.scenes import Frame, Labels
+from rail_bev_ros.sim.capture import capture
+from rail_bev_ros.sim.rigs import osdar23_rig, random_rig
+from rail_bev_ros.sim.scene import Scene, build_scene
+from rail_bev_ros.sim.spec import SceneSpec
+
+# Training draws scene seeds from here up, so every smaller seed is unseen.
+FIRST_TRAINING_SEED = 2**32
+_FIRST_BENCHMARK_SEED = 1_000_000
+_OTHER_GAUGES_M = (1.0, 1.067, 1.52, 1.668)
+
+
+def benchmark_scene(index: int) -> Scene:
+    """Every third scene curves at 180 to 600 m, the next runs straight, and the next at 600 to 3,000 m."""
+    seed = _FIRST_BENCHMARK_SEED + index
+    rng = np.random.default_rng([seed, 1])
+    radius = (rng.uniform(180, 600), math.inf, rng.uniform(600, 3000))[index % 3]
+    return build_scene(seed, SceneSpec(radius_m=radius * rng.choice([-1, 1])))
+
+
+def benchmark_frames(
+    count: int, device: torch.device | str = "cpu", image: bool = True, visibility_m: float = math.inf
+) -> Iterator[tuple[Frame, Labels]]:
+    """One frame of each of the first `count` benchmark scenes, through the OSDaR23 rig."""
+    workers = 8 if torch.device(device).type == "cuda" else 0
+    indices: list = list(range(count))
+    for scene in DataLoader(indices, batch_size=None, num_workers=workers, collate_fn=benchmark_scene):  # type: ignore[arg-type]
+        rig = osdar23_rig(np.random.default_rng([scene.seed, 2]))
+        shot = capture(scene, rig, device=device, image=image, visibility_m=visibility_m)
+        yield shot.frame, shot.labels
+
+
+def training_frame(rng: np.random.Generator, device: torch.device | str, image: bool) -> tuple[Frame, Labels]:
+    """A new scene, through the OSDaR23 rig or a random one."""
+    spec = SceneSpec(actors=rng.uniform(0.8, 2.2), street=rng.random() < 0.17, empty_gauge=rng.random() < 0.3)
+    if rng.random() < 0.06:
+        spec = replace(spec, gauge_m=rng.choice(_OTHER_GAUGES_M))
+    rig = random_rig(rng)
+    if rng.random() < (0.15 if spec.street else 0.55):
+        rig = replace(osdar23_rig(rng), camera=rig.camera)
+        if rng.random() < 0.5:
+            rig = rig.varied(rng)
+    if max(lidar.reach_m for lidar in rig.lidars) < 130:
+        spec = replace(spec, ahead_m=160)
+    visibility_m = rng.uniform(80, 1000) if rng.random() < 0.04 else math.inf
+    scene = build_scene(int(rng.integers(FIRST_TRAINING_SEED, 2**40)), spec)
+    shot = capture(scene, rig, device=device, image=image, visibility_m=visibility_m)
+    return shot.frame, shot.labels
