@@ -7,9 +7,13 @@ import typer
 from rail_bev_ros.cli.bench import bench
 from rail_bev_ros.cli.bench_clearance import bench_clearance, bench_soak
 from rail_bev_ros.cli.bench_dla import bench_dla, bench_surveys
+from rail_bev_ros.cli.convert import convert
+from rail_bev_ros.cli.detect import detect
+from rail_bev_ros.cli.evaluate import evaluate
 from rail_bev_ros.cli.map import map_command
 from rail_bev_ros.cli.replay import bench_node, demo, replay
 from rail_bev_ros.cli.segment import segment
+from rail_bev_ros.cli.simulate import simulate
 from rail_bev_ros.cli.train import export, train
 from rail_bev_ros.cli.train_dla import train_dla
 from rail_bev_ros.errors import InputError
@@ -20,11 +24,15 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command()(detect)
 app.command()(segment)
 app.command("map")(map_command)
 app.command()(export)
 app.command()(replay)
 app.command()(demo)
+app.command()(convert)
+app.command()(evaluate)
+app.add_typer(simulate, name="simulate")
 app.add_typer(train, name="train")
 app.add_typer(bench, name="bench")
 train.command("dla")(train_dla)

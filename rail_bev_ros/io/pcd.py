@@ -35,7 +35,7 @@ def read_pcd(path: Path, max_points: int) -> tuple[np.ndarray, dict[str, Any]]:
             raise InputError(f"DATA {encoding!r} is none of ascii, binary and binary_compressed")
     if height < 1 or count % height:
         height = 1
-    viewpoint = tuple(float(value) for value in header.get("VIEWPOINT", "0 0 0 1 0 0 0".split()))  # noqa: SIM905
+    viewpoint = tuple(map(float, header.get("VIEWPOINT", (0, 0, 0, 1, 0, 0, 0))))
     metadata = {"width": count // height, "height": height, "viewpoint": viewpoint, "encoding": encoding}
     return fields[_named(padded)], metadata
 

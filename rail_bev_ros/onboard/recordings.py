@@ -46,18 +46,26 @@ def sweep_of(scan: Scan, stamp: float, moving: bool) -> Sweep:
 
 
 def open_recordings(
-    path: Path, settings: OnboardSettings, options: SourceOptions | None = None, split: str | None = None
+    path: Path,
+    settings: OnboardSettings,
+    options: SourceOptions | None = None,
+    split: str | None = None,
+    default_split: str = "all",
 ) -> list[Recording]:
     """A cloud file, a folder of them or a bag as one recording; OSDaR23 as one for each sequence."""
     path, options, mounting = Path(path), options or SourceOptions(), mounting_of(settings)
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
-    sequences = [] if is_bag(path) else find_sequences(path, split)
+    sequences = [] if is_bag(path) else find_sequences(path, split, default_split)
     if options.image is not None and (sequences or is_bag(path)):
         raise InputError(f"{path}: brings its own images; --image is for cloud files")
     if sequences:
         return [Osdar23Sequence(file, options, mounting) for file in sequences]
-    return [(BagRecording if is_bag(path) else CloudFolder)(path, options, mounting)]
+    if not is_bag(path):
+        return [CloudFolder(path, options, mounting)]
+    recording = BagRecording(path, options, mounting)
+    recording.check_mount()
+    return [recording]
 
 
 def merge_reading(reading: Reading, merger: SweepMerger) -> tuple[Frame, str]:
@@ -120,7 +128,7 @@ def read_ahead(items: Iterable[Item]) -> Iterator[Item]:
 class LabelledFrames:
     """The labelled frames of OSDaR23, bags or cloud folders, by index, merged as the node would merge them.
 
-    `labels` holds them all. A frame whose cloud is missing is left out, and `missing` names every absent file.
+    `labels` holds them all. A frame whose cloud is missing is left out; `missing` names every absent file.
     """
 
     def __init__(
@@ -129,6 +137,7 @@ class LabelledFrames:
         settings: OnboardSettings | None = None,
         options: SourceOptions | None = None,
         split: str | None = None,
+        default_split: str = "train",
     ) -> None:
         self.settings = settings or OnboardSettings()
         options = options or SourceOptions(cache=True)
@@ -136,7 +145,10 @@ class LabelledFrames:
         self.missing: list[Path] = []
         self._places: list[tuple[Recording, int]] = []
         for path in paths:
-            recordings, before = open_recordings(path, self.settings, options, split), len(self)
+            recordings, before = (
+                open_recordings(path, self.settings, options, split, default_split),
+                len(self),
+            )
             missing = [file for recording in recordings for file in recording.missing()]
             self.missing += missing
             for recording in recordings:

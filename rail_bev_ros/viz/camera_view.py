@@ -23,11 +23,12 @@ def overlay(
     max_width: int = 1280,
     max_height: int = 1024,
     truth: Labels | None = None,
+    enlarge: bool = False,
 ) -> np.ndarray:
-    """A new BGR picture no larger than the limits."""
+    """A new BGR picture no larger than the limits, nor than the image unless told to `enlarge` it."""
     if frame.image is not None and frame.camera is not None:
         camera, (height, width) = frame.camera, frame.image.shape[:2]
-        scale = min(max_width / width, max_height / height, 1.0)
+        scale = min(max_width / width, max_height / height, np.inf if enlarge else 1.0)
         size = (max(round(width * scale), 1), max(round(height * scale), 1))
         picture = cv2.resize(frame.image, size, interpolation=cv2.INTER_LINEAR)
     else:

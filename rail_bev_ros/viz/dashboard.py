@@ -23,8 +23,12 @@ def dashboard(
     settings: OnboardSettings,
     reach_m: int | None = None,
     truth: Labels | None = None,
+    view: np.ndarray | None = None,
 ) -> np.ndarray:
-    """A BGR picture of `WIDTH` by `HEIGHT`. Give a video one `reach_m`, so that its scale holds still."""
+    """A BGR picture of `WIDTH` by `HEIGHT`. Give a video one `reach_m`, so that its scale holds still.
+
+    `view` is an overlay that was drawn already.
+    """
     picture = cv2.rectangle(
         np.empty((HEIGHT, WIDTH, 3), np.uint8), (0, 0), (WIDTH, HEIGHT), palette.PANEL, cv2.FILLED
     )
@@ -32,7 +36,11 @@ def dashboard(
     size = (MAP_PX, HEIGHT - BANNER_PX)
     picture[BANNER_PX:, :MAP_PX] = birds_eye(frame.points, perception, settings, size, reach_m, truth)
     side = picture[BANNER_PX:, MAP_PX + GAP_PX :]
-    view = overlay(frame, perception, settings, side.shape[1], VIEW_PX, truth)
+    if view is None:
+        view = overlay(frame, perception, settings, side.shape[1], VIEW_PX, truth, enlarge=True)
+    else:
+        scale = min(side.shape[1] / view.shape[1], VIEW_PX / view.shape[0])
+        view = cv2.resize(view, (int(view.shape[1] * scale), int(view.shape[0] * scale)))
     top, left = (VIEW_PX - view.shape[0]) // 2, (side.shape[1] - view.shape[1]) // 2
     side[top : top + view.shape[0], left : left + view.shape[1]] = view
     _draw_list(side[VIEW_PX:], perception)

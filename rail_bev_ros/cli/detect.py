@@ -1,0 +1,98 @@
+"""`rail-bev detect`."""
+
+from collections import Counter
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rail_bev_ros.cli import options
+from rail_bev_ros.cli.segment import given
+from rail_bev_ros.errors import InputError
+
+RESULTS, SETTINGS, PICTURE, VIDEO = "frames.jsonl", "settings.yaml", "detections.png", "detections.mp4"
+MOST_NOTES = 8
+
+
+def detect(
+    source: Annotated[
+        Path,
+        typer.Argument(metavar="INPUT", help="A cloud, a folder of clouds, an OSDaR23 sequence or a bag."),
+    ],
+    out: options.Out,
+    image: options.Image = None,
+    calibration: options.Calibration = None,
+    lidar_pose: options.LidarPose = None,
+    intensity_max: options.IntensityMax = None,
+    camera: options.CameraName = None,
+    images: options.UseImages = True,
+    topic: options.Topic = None,
+    image_topic: options.ImageTopic = None,
+    odometry_topic: options.OdometryTopic = None,
+    rate: Annotated[
+        float | None,
+        typer.Option(
+            min=0.1, max=100, help="Take clouds with no time in their names as a sequence at this many Hz."
+        ),
+    ] = None,
+    model: options.Model = None,
+    device: options.Device = None,
+    config: options.Config = None,
+    render: Annotated[bool, typer.Option(help="Draw a picture, or a video of several frames.")] = True,
+) -> None:
+    """Find the rails, the obstacles and the clear distance in stored data."""
+    from rail_bev_ros.datasets.readings import SourceOptions
+    from rail_bev_ros.io.atomic import atomic_directory
+    from rail_bev_ros.onboard.recordings import open_recordings, perceive, result_line
+    from rail_bev_ros.onboard.settings import load_settings
+    from rail_bev_ros.parameters import flatten, parameter_file_text
+    from rail_bev_ros.viz.film import write_film
+
+    sensors = {
+        "lidar.pose": lidar_pose,
+        "lidar.intensity_max": intensity_max,
+        "camera.calibration": calibration,
+    }
+    settings = load_settings(config, {**sensors, "model": model, "device": device})
+    chosen = given(topic=topic, image_topic=image_topic, odometry_topic=odometry_topic, camera=camera)
+    recordings = open_recordings(
+        source, settings, SourceOptions(**chosen, image=image, rate_hz=rate, use_images=images)
+    )
+    total = sum(map(len, recordings))
+    film = PICTURE if total == 1 else VIDEO
+    states: Counter[str] = Counter()
+    faults: Counter[str] = Counter()
+    warnings: Counter[str] = Counter()
+    with (
+        atomic_directory(out) as staged,
+        (staged / RESULTS).open("w", encoding="utf-8") as lines,
+        write_film(staged / film, settings, rate or 10.0) if render else nullcontext() as add_picture,
+    ):
+        for reading, frame, result in options.counted(perceive(recordings, settings), total, "Detecting"):
+            print(result_line(reading, result), file=lines)
+            states[result.status.state] += 1
+            faults.update(filter(None, [reading.fault]))
+            warnings.update(result.warnings)
+            if add_picture:
+                add_picture(frame, result)
+        if faults.total() == states.total():
+            raise InputError(next(iter(faults), f"{source}: holds no frames"))
+        (staged / SETTINGS).write_text(parameter_file_text(flatten(settings)), "utf-8")
+    for stale in {PICTURE, VIDEO} - ({film} if render else set()):
+        (out / stale).unlink(missing_ok=True)
+
+    report_notes([*faults.items(), *warnings.most_common()])
+    status, counts = result.status, ", ".join(f"{count:,} {state}" for state, count in states.most_common())
+    one = f"{status.state}, clear for {status.clear_m:.1f} m: {status.reason}"
+    found = f"{len(result.tracks)} tracks, {len(result.obstacles)} obstacles"
+    typer.echo(f"{one}. Found {found}." if total == 1 else f"{states.total():,} frames: {counts}.")
+    typer.echo(f"Wrote {out / RESULTS}" + (f" and {out / film}" if render else ""))
+
+
+def report_notes(notes: list[tuple[str, int]]) -> None:
+    """Print the first few faults that a run survived, with the number of frames that had each."""
+    for note, count in notes[:MOST_NOTES]:
+        typer.echo(f"warning: {note}" + (f" ({count:,} frames)" if count > 1 else ""), err=True)
+    if len(notes) > MOST_NOTES:
+        typer.echo(f"warning: and {len(notes) - MOST_NOTES:,} more", err=True)

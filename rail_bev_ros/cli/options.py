@@ -1,0 +1,60 @@
+"""The options that `detect`, `evaluate` and `convert` share."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+from typer import Option
+
+from rail_bev_ros.cli.segment import progress_bar
+
+Item = TypeVar("Item")
+SENSORS, BAGS = "Sensors", "Bags"
+
+Out = Annotated[Path, Option(help="Folder for the results.")]
+Model = Annotated[Path | None, Option(help="A model file instead of the shipped weights.")]
+Device = Annotated[str | None, Option(help="auto (the default), cpu, cuda or cuda:N.")]
+Config = Annotated[Path | None, Option(help="The onboard node's parameter file. Options override it.")]
+LidarPose = Annotated[
+    tuple[float, float, float, float, float, float] | None,
+    Option(
+        metavar="X Y Z ROLL PITCH YAW",
+        help="The LiDAR in the train frame; metres and radians.",
+        rich_help_panel=SENSORS,
+    ),
+]
+IntensityMax = Annotated[
+    float | None,
+    Option(help="Clip intensity here; else the scale comes from each cloud.", rich_help_panel=SENSORS),
+]
+Image = Annotated[
+    Path | None,
+    Option(help="A cloud's image, or a folder of images named like the clouds.", rich_help_panel=SENSORS),
+]
+Calibration = Annotated[
+    Path | None,
+    Option(
+        help="ROS camera YAML, 3x4 matrix, KITTI file or OSDaR23 labels; or a folder named like the clouds.",
+        rich_help_panel=SENSORS,
+    ),
+]
+CameraName = Annotated[
+    str | None, Option(help="OSDaR23's camera, if not rgb_center.", rich_help_panel=SENSORS)
+]
+UseImages = Annotated[bool, Option("--images/--no-images", help="Use the camera.", rich_help_panel=SENSORS)]
+Classes = Annotated[Path | None, Option(help="YAML lines such as `train: obstacle`, for OSDaR23's classes.")]
+Topic = Annotated[str | None, Option(help="The cloud topic, if there are several.", rich_help_panel=BAGS)]
+ImageTopic = Annotated[str | None, Option(help="Else the camera that looks ahead.", rich_help_panel=BAGS)]
+OdometryTopic = Annotated[
+    str | None, Option(help="The odometry, if there are several.", rich_help_panel=BAGS)
+]
+Storage = Annotated[str, Option(help="mcap or sqlite3.")]
+Jpeg = Annotated[bool, Option("--jpeg", help="Store the images compressed.")]
+
+
+def counted(items: Iterable[Item], total: int, stage: str) -> Iterator[Item]:
+    """Pass the items through, showing progress."""
+    with progress_bar() as progress:
+        for index, item in enumerate(items):
+            progress(stage, index / max(total, 1))
+            yield item

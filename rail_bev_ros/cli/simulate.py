@@ -1,0 +1,78 @@
+"""`rail-bev simulate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from rail_bev_ros.cli import options
+from rail_bev_ros.cli.segment import given, progress_bar
+
+simulate = typer.Typer(help="Write simulated data with ground truth.", no_args_is_help=True)
+
+Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="Chooses the scene.")]
+
+
+@simulate.command()
+def run(
+    out: Annotated[Path, Option(help="The bag's folder.")],
+    frames: Annotated[int | None, Option(help="Frames at 10 Hz; 40 by default.")] = None,
+    seed: Seed = 0,
+    speed: Annotated[float | None, Option(help="The train's speed in m/s; 10 by default.")] = None,
+    person: Annotated[
+        float | None,
+        Option(help="Metres from the run's end to a person on the track; 35 by default, 0 for nobody."),
+    ] = None,
+    radius: Annotated[
+        float | None, Option(help="Curve radius in metres, positive to the left; else random.")
+    ] = None,
+    image_scale: Annotated[
+        float | None, Option(help="Image size as a share of 2464 x 1600; 0.25 by default, 0 for no camera.")
+    ] = None,
+    storage: options.Storage = "mcap",
+    jpeg: options.Jpeg = False,
+    device: options.Device = None,
+) -> None:
+    """A bag of a moving train: cloud, image, calibration, odometry and ground truth."""
+    from rail_bev_ros.datasets.bag_export import export_bag
+    from rail_bev_ros.datasets.simulated_runs import RunSettings, simulate_run
+
+    settings = RunSettings(
+        **given(
+            frames=frames,
+            seed=seed,
+            speed_mps=speed,
+            person_m=person,
+            radius_m=radius,
+            image_scale=image_scale,
+        )
+    )
+    readings = options.counted(simulate_run(settings, device or "auto"), settings.frames, "Simulating")
+    typer.echo(f"Wrote {export_bag(readings, out, storage, jpeg):,} frames to {out}")
+
+
+@simulate.command()
+def survey(
+    out: Annotated[Path, Option(help="Folder for the clouds.")],
+    seed: Seed = 0,
+    length: Annotated[float | None, Option(help="Metres of line; 100 by default.")] = None,
+    scanner: Annotated[
+        str | None, Option(help="profile (the default), accumulated, airborne or frame.")
+    ] = None,
+    density: Annotated[
+        float | None, Option(help="Points per square metre of track bed; 1000 by default.")
+    ] = None,
+    noise: Annotated[float | None, Option(help="Range noise in metres; 0.005 by default.")] = None,
+) -> None:
+    """Georeferenced LAZ tiles with a true class per point, and the true tracks, masts and wires."""
+    from rail_bev_ros.datasets.survey_export import export_survey
+    from rail_bev_ros.sim.survey import SurveySpec, simulate_survey
+
+    spec = SurveySpec(**given(scanner=scanner, length_m=length, density=density, noise_m=noise))
+    with progress_bar() as progress:
+        progress("Scanning", 0)
+        scanned = simulate_survey(seed, spec)
+        progress("Writing", 0)
+        tiles = export_survey(scanned, out)
+    typer.echo(f"Wrote {len(scanned.xyz):,} points to {out}, in {tiles} LAZ file{'s' * (tiles > 1)}")

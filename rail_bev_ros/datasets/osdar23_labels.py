@@ -1,0 +1,106 @@
+"""OSDaR23's annotations as tracks and boxes, its classes, and its official split."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+from scipy.spatial.transform import Rotation
+
+from rail_bev_ros.datasets.ground_truth import pair_rails
+from rail_bev_ros.errors import InputError
+from rail_bev_ros.geometry.boxes import LABELS, Box
+from rail_bev_ros.geometry.scenes import Labels
+from rail_bev_ros.geometry.tracks import RAIL_HEAD_WIDTH_M, Track
+from rail_bev_ros.io.faults import blame
+
+IGNORE, BACKGROUND = "ignore", "background"
+CLASSES = {
+    "person": "pedestrian",
+    "road_vehicle": "car",
+    **dict.fromkeys(("bicycle", "motorcycle", "animal", "wheelchair", "buffer_stop"), "obstacle"),
+    **dict.fromkeys(
+        ("crowd", "group_of_bicycles", "group_of_animals", "drag_shoe", "flame", "smoke"), IGNORE
+    ),
+    **dict.fromkeys(("train", "wagons"), IGNORE),
+    **dict.fromkeys(("track", "transition", "switch", "catenary_pole"), BACKGROUND),
+    **dict.fromkeys(("signal_pole", "signal", "signal_bridge"), BACKGROUND),
+}
+SPLITS = {
+    "train": "1.2 3.1 3.3 4.3 5.1 6.2 8.1 8.2 9.1 12.1 14.1 15.1 20.1 21.1 21.2",
+    "val": "2.1 3.4 4.2 4.5 6.1 7.2 9.3 9.4 9.5 9.7 11.1 14.2 14.3 18.1 21.3",
+    "test": "1.1 3.2 4.1 4.4 5.2 7.1 7.3 8.3 9.2 9.6 10.1 13.1 16.1 17.1 19.1",
+}
+FEWEST_POINTS = 5
+# The rails are drawn from above, with every height left at zero.
+RAIL_SIGMA_M = (0.05, 1.0)
+
+
+def read_classes(path: Path | None) -> dict[str, str]:
+    """The default mapping of OSDaR23's classes, changed by a YAML file of `class: target` lines."""
+    if path is None:
+        return CLASSES
+    with blame(path, "a class mapping"):
+        changes = yaml.safe_load(path.read_bytes())
+        if not isinstance(changes, dict):
+            raise InputError("expected lines such as `train: obstacle`")
+        for name, target in changes.items():
+            if name not in CLASSES:
+                raise InputError(f"{name!r} is none of OSDaR23's classes: {', '.join(CLASSES)}")
+            if target not in (*LABELS, IGNORE, BACKGROUND):
+                raise InputError(f"{name}: {target!r} is none of {', '.join((*LABELS, IGNORE, BACKGROUND))}")
+    return {**CLASSES, **changes}
+
+
+def frame_labels(frame: Any, objects: Mapping[Any, Any], classes: Mapping[str, str]) -> Labels:
+    """The LiDAR annotations of a raillabel frame. They are partial: much that is there has none."""
+    from raillabel.format import Cuboid, Poly3d, Seg3d
+
+    annotations = [entry for entry in frame.annotations.values() if entry.sensor_id == "lidar"]
+    counts = {entry.object_id: len(entry.point_ids) for entry in annotations if isinstance(entry, Seg3d)}
+    boxes: list[Box] = []
+    ignored: list[Box] = []
+    rails = defaultdict(list)
+    for entry in annotations:
+        target = classes.get(objects[entry.object_id].type, IGNORE)
+        if isinstance(entry, Cuboid) and target != BACKGROUND:
+            scored = target != IGNORE and counts.get(entry.object_id, FEWEST_POINTS) >= FEWEST_POINTS
+            (boxes if scored else ignored).append(_box(entry, target))
+        elif isinstance(entry, Poly3d) and "railSide" in entry.attributes:
+            rails[entry.object_id].append(entry)
+    return Labels(
+        [track for pieces in rails.values() if (track := _track(pieces))], boxes, ignored, partial=True
+    )
+
+
+def _box(cuboid: Any, label: str) -> Box:
+    place, turn, size = cuboid.pos, cuboid.quat, cuboid.size
+    x, y, _ = Rotation.from_quat([turn.x, turn.y, turn.z, turn.w]).as_matrix()[:, 0]
+    return Box(label, 1.0, (place.x, place.y, place.z), (size.x, size.y, size.z), float(np.arctan2(y, x)))
+
+
+def _track(pieces: list[Any]) -> Track | None:
+    """The labels mark the rails' inner faces, so each moves out to the middle of its head."""
+    sides = []
+    for side in ("leftRail", "rightRail"):
+        lines = [
+            np.array([(p.x, p.y, p.z) for p in e.points]) for e in pieces if e.attributes["railSide"] == side
+        ]
+        lines = [line if line[0, 0] <= line[-1, 0] else line[::-1] for line in lines if len(line) > 1]
+        if not lines:
+            return None
+        sides.append(np.vstack(sorted(lines, key=lambda line: line[0, 0])))
+    number = next((value for key, value in pieces[0].attributes.items() if key.lower() == "trackid"), None)
+    track = pair_rails(sides[0], sides[1], ego=number in ("0", 0))
+    if track is None:
+        return None
+    across = track.left - track.right
+    spacing = np.linalg.norm(across, axis=1, keepdims=True)
+    if not 1.2 < np.median(spacing) < 1.7:
+        return None
+    outward = across / spacing.clip(1e-3) * RAIL_HEAD_WIDTH_M / 2
+    return Track(
+        track.left + outward, track.right - outward, track.ego, 1.0, np.tile(RAIL_SIGMA_M, (len(across), 1))
+    )
