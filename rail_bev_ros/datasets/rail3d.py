@@ -8,7 +8,7 @@ from rail_bev_ros.dla.settings import RAIL_CLASSES
 NAME = "Rail3D"
 # The published benchmark has nine classes. Only a later part of the set uses the tenth.
 TABLE = ClassTable(("classification", "class"), dict(RAIL_CLASSES[:9]))
-_HELD_OUT = {
+_HELD_OUT: dict[str, dict[str, tuple[int, ...]]] = {
     "sncf": {"val": (9, 11, 13), "test": (4, 7, 8)},
     "hmls": {"val": (2, 5, 8, 18, 26, 27), "test": (4, 12, 20, 22, 24, 25)},
 }

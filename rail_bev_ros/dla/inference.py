@@ -70,7 +70,7 @@ class _FusedBlock(nn.Module):
         self.register_buffer(
             "norm", torch.stack([scale, norm.bias - norm.running_mean * scale + self.reduce.bias])
         )
-        self.expand.bias -= self.expand.weight @ self.reduce.bias
+        self.expand.bias.sub_(self.expand.weight @ self.reduce.bias)
 
     def forward(self, features: Tensor, edges: Edges, cloud: Tensor) -> Tensor:
         kernels_for(features).accumulate(features, self.project(features), edges, self.norm)

@@ -16,6 +16,8 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 LANES = 16
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _FAST = ("fast",)
+# Callers do not pass the typing context, which Numba's own annotations do not know.
+_intrinsic: Any = intrinsic
 
 
 class _Lanes(types.Type):
@@ -39,7 +41,7 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return builder.bitcast(pointer, _VECTOR.as_pointer())
 
 
-@intrinsic
+@_intrinsic
 def load(typing: Any, array: Any, row: Any, column: Any) -> Any:
     """array[row, column : column + LANES] of a contiguous float32 array, unchecked."""
 
@@ -49,7 +51,7 @@ def load(typing: Any, array: Any, row: Any, column: Any) -> Any:
     return _lanes(array, types.intp, types.intp), emit
 
 
-@intrinsic
+@_intrinsic
 def store(typing: Any, array: Any, row: Any, column: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         builder.store(arguments[3], _address(context, builder, signature, arguments), align=4)
@@ -57,7 +59,7 @@ def store(typing: Any, array: Any, row: Any, column: Any, value: Any) -> Any:
     return types.void(array, types.intp, types.intp, _lanes), emit
 
 
-@intrinsic
+@_intrinsic
 def spread(typing: Any, value: Any) -> Any:
     """One number in every lane."""
 
@@ -68,7 +70,7 @@ def spread(typing: Any, value: Any) -> Any:
     return _lanes(types.float32), emit
 
 
-@intrinsic
+@_intrinsic
 def where_larger(typing: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     """`then` in the lanes where a > b."""
 

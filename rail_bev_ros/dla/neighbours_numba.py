@@ -1,5 +1,7 @@
 """The CPU kernels of `neighbours`."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from numba import njit, prange
@@ -23,7 +25,7 @@ def link(cells: Tensor, found: Tensor, grid_m: float, reach_m: float) -> tuple[T
 
 @njit(cache=True, fastmath=True, nogil=True)
 def _descend_parents(
-    cells: np.ndarray, starts: np.ndarray, coarse: np.ndarray, found: np.ndarray, first: int, last: int
+    cells: np.ndarray, starts: np.ndarray, coarse: np.ndarray, found: np.ndarray, first: Any, last: Any
 ) -> None:
     count = coarse.shape[1]
     index, keys = np.empty(8 * count + 32, np.int32), np.empty(8 * count + 32, np.int32)

@@ -33,7 +33,7 @@ def backward(
     by_features, by_gate = torch.zeros(features.shape), torch.zeros(edges.gate.shape)
     by_code = torch.zeros(edges.code.shape, dtype=torch.float64)
     outputs = (by_features.numpy(), by_gate.numpy(), by_code.numpy())
-    _backward(*_arrays(features, edges), gradient.float().numpy(), winners.numpy(), *outputs)
+    _backward(_arrays(features, edges), gradient.float().numpy(), winners.numpy(), *outputs)
     return by_features.to(features.dtype), by_gate, by_code.float()
 
 
@@ -61,7 +61,7 @@ def _pool_lanes(inputs: tuple, i: int, c: int) -> tuple[Any, Any]:
 
 
 @njit(cache=True, fastmath=True, nogil=True)
-def _pool_rows(inputs: tuple, out: np.ndarray, extra: np.ndarray, accumulating: bool, first: int) -> None:
+def _pool_rows(inputs: tuple, out: np.ndarray, extra: np.ndarray, accumulating: bool, first: Any) -> None:
     for i in range(first, min(first + _ROWS_PER_TASK, len(out))):
         for c in range(0, out.shape[1], LANES):
             if accumulating:
@@ -82,17 +82,14 @@ def _pool(inputs: tuple, out: np.ndarray, extra: np.ndarray, accumulating: bool)
 
 @njit(cache=True, fastmath=True, nogil=True)
 def _backward(
-    features: np.ndarray,
-    neighbours: np.ndarray,
-    offsets: np.ndarray,
-    gate: np.ndarray,
-    code: np.ndarray,
+    inputs: tuple,
     gradient: np.ndarray,
     winners: np.ndarray,
     by_features: np.ndarray,
     by_gate: np.ndarray,
     by_code: np.ndarray,
 ) -> None:
+    features, neighbours, offsets, gate, code = inputs
     for i in range(len(features)):
         for c in range(features.shape[1]):
             k = winners[i, c]

@@ -9,7 +9,7 @@ import numpy as np
 
 from rail_bev_ros.dla.settings import RAIL_CLASSES, UNLABELLED
 from rail_bev_ros.errors import InputError
-from rail_bev_ros.evaluation.report import Picture, Section, Table, write_metrics, write_report
+from rail_bev_ros.evaluation.report import Cell, Picture, Section, Table, write_metrics, write_report
 from rail_bev_ros.evaluation.segmentation_scores import Confusion, summary
 from rail_bev_ros.geometry.classes import CLASS_COLOURS
 from rail_bev_ros.io.atomic import atomic_directory
@@ -56,7 +56,9 @@ def score_and_report(clouds: Iterable[Scored], names: Sequence[str], data: str, 
 
 def _sections(metrics: dict[str, Any], total: Confusion, pictures: list[Picture]) -> list[Section]:
     classes = [[name, *(metrics[key][name] for key in ("IoU", "accuracy", "points"))] for name in total.names]
-    confusion = [[name, *row] for name, row in zip(total.names, total.counts.tolist(), strict=True)]
+    confusion: list[list[Cell]] = [
+        [name, *row] for name, row in zip(total.names, total.counts.tolist(), strict=True)
+    ]
     clouds = [list(cloud.values()) for cloud in metrics["clouds"]]
     return [
         Section(

@@ -54,6 +54,7 @@ def build_clutter(rng: np.random.Generator, layout: Layout, length_m: float) -> 
             (_clipped_hedge, 0.2 * town),
             (_long_grass, 0.3),
             (_mounds, 0.3),
+            (_kerbs, 0.35),
             (_house_fronts, 0.25 * town),
             (_palings, 0.15 * town),
             (_power_line, 0.2),
@@ -125,6 +126,19 @@ def _mounds(plot: _Plot) -> None:
     size = rng.uniform((3, 2, 0.2), (14, 8, rng.uniform(0.5, 3)), (len(foot), 3))
     earth = paint(rng, RailClass.GROUND)._replace(roughness_m=rng.uniform(0.005, 0.06))
     plot.out.upright(Shape.BALL, foot - size * _UP * 0.7, size, earth, rng.normal(0, 0.3, len(foot)))
+
+
+def _kerbs(plot: _Plot) -> None:
+    """Kerbs, troughs and low walkways hard by a track, which are as long, straight and high as a rail."""
+    rng, layout = plot.rng, plot.layout
+    for line in layout.lines:
+        width, gap = rng.choice([rng.uniform(0.1, 0.5), rng.uniform(0.5, 2.5)]), rng.uniform(1.2, 2.3)
+        s, d = layout.alignment.s, line.offset + plot.side.sign * (gap + width / 2)
+        free = line.laid & (layout.room(s, d) > 1.15 + width / 2)
+        middle = layout.alignment.world(s, d, line.lift_m + rng.uniform(-0.12, 0.15) - 0.4)
+        stone = paint(rng, RailClass.GROUND)._replace(roughness_m=rng.uniform(0, 0.012))
+        laid = free[:-1] & free[1:] & (rng.random() < 0.7)
+        plot.out.beam(Shape.BOX, middle[:-1][laid], middle[1:][laid], width, 0.8, stone)
 
 
 def _house_fronts(plot: _Plot) -> None:

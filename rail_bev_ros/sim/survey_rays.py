@@ -118,7 +118,7 @@ def _split(bounds: np.ndarray, by_axis: np.ndarray) -> tuple[np.ndarray, np.ndar
 
 
 @njit(cache=True, fastmath=True, error_model="numpy", inline="always")
-def _enters(boxes: np.ndarray, node: int, origin: tuple, slowness: tuple) -> float:
+def _enters(boxes: np.ndarray, node: int, origin: tuple, slowness: tuple) -> np.float32:
     enter, leave = np.float32(0), np.float32(1e9)
     for axis in range(3):
         a = (boxes[node, axis] - origin[axis]) * slowness[axis]

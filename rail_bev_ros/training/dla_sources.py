@@ -48,7 +48,7 @@ class SimulatedScans:
                 done = next((job for job in running if job.done()), None)
                 if done:
                     running ^= {done, pool.submit(_simulate, next(seeds))}
-                yield done and Scan(*map(torch.from_numpy, done.result())).to(device)
+                yield Scan(*map(torch.from_numpy, done.result())).to(device) if done else None
         finally:
             pool.shutdown(cancel_futures=True)
 
