@@ -39,8 +39,10 @@ def _rewrite(module: nn.Module, rule: Callable[[nn.Module], nn.Module]) -> None:
 
 
 def _fuse(module: nn.Module) -> nn.Module:
-    if isinstance(module, Block):
-        return _FusedBlock(module)
+    if isinstance(module, BlockStack):
+        return _FusedStack(module)
+    if isinstance(module, nn.GELU):
+        return _FusedGelu()
     if isinstance(module, nn.Sequential):
         linear, norm = module[0], module[-1]
         if isinstance(linear, nn.Linear) and isinstance(norm, nn.BatchNorm1d):
@@ -54,9 +56,29 @@ def _as_printed(module: nn.Module) -> nn.Module:
     return _PrintedContext(module) if isinstance(module, Context) else module
 
 
-class _FusedBlock(nn.Module):
-    """Updates the features in place."""
+class _FusedGelu(nn.Module):
+    def forward(self, hidden: Tensor) -> Tensor:
+        return kernels_for(hidden).activate(hidden, hidden.new_zeros(hidden.shape[1]))
 
+
+class _FusedStack(nn.Module):
+    """Updates the features in place, through one scratch tensor, as fresh memory is slow on a CPU."""
+
+    def __init__(self, stack: BlockStack) -> None:
+        super().__init__()
+        self.edges = stack.edges
+        self.blocks = nn.ModuleList(
+            _FusedBlock(block) for block in stack.modules() if isinstance(block, Block)
+        )
+
+    def forward(self, features: Tensor, around: Neighbourhood) -> Tensor:
+        edges, scratch = self.edges(around), torch.empty_like(features)
+        for block in self.blocks:
+            block(features, edges, scratch)
+        return features
+
+
+class _FusedBlock(nn.Module):
     norm: Tensor
 
     def __init__(self, block: Block) -> None:
@@ -72,9 +94,11 @@ class _FusedBlock(nn.Module):
         )
         self.expand.bias.sub_(self.expand.weight @ self.reduce.bias)
 
-    def forward(self, features: Tensor, edges: Edges, cloud: Tensor) -> Tensor:
-        kernels_for(features).accumulate(features, self.project(features), edges, self.norm)
-        return features.addmm_(functional.gelu(self.expand(features)), self.reduce.weight.T)
+    def forward(self, features: Tensor, edges: Edges, scratch: Tensor) -> None:
+        kernels = kernels_for(features)
+        kernels.accumulate(features, torch.mm(features, self.project.weight.T, out=scratch), edges, self.norm)
+        kernels.activate(torch.mm(features, self.expand.weight.T, out=scratch), self.expand.bias)
+        features.addmm_(scratch, self.reduce.weight.T)
 
 
 class _PrintedStack(nn.Module):

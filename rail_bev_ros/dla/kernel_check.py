@@ -39,7 +39,9 @@ def pooling_errors(kernels: ModuleType, features: Tensor, edges: Edges) -> dict[
     kernels.accumulate(total, features, edges, norm)
     found = (pooled, total, *kernels.backward(upstream, features, winners, edges))
     wanted = (expected.detach(), features + expected.detach() * norm[0] + norm[1], *gradients)
-    names = ("pooled", "accumulated", "by_features", "by_gate", "by_code")
+    found += (kernels.activate(features.clone(), norm[0]),)
+    wanted += (torch.nn.functional.gelu(features + norm[0]),)
+    names = ("pooled", "accumulated", "by_features", "by_gate", "by_code", "activated")
     return {
         name: float((a - b).abs().mean() / b.abs().mean())
         for name, a, b in zip(names, found, wanted, strict=True)

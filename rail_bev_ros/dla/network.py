@@ -91,10 +91,11 @@ class Descent(nn.Module):
         super().__init__()
         self.mix = nn.Linear(inputs, inputs)
         self.place = nn.Linear(8, inputs, bias=False)
+        self.activate = nn.GELU()
         self.widen = linear_norm(inputs, outputs)
 
     def forward(self, features: Tensor, stage: Stage) -> Tensor:
-        members = functional.gelu(self.mix(features) + self.place(_placement(stage, features)))
+        members = self.activate(self.mix(features).add_(self.place(_placement(stage, features))))
         return self.widen(torch.segment_reduce(members, "max", offsets=stage.starts, unsafe=True))
 
 
@@ -129,7 +130,7 @@ class Context(nn.Module):
         for index in reversed(range(len(encoded))):
             fused = self.fuse[index](self.project[index](encoded[index]))
             if coarser is not None:
-                fused = fused + coarser.index_select(0, arounds[index + 1].stage.owner)
+                fused += coarser.index_select(0, arounds[index + 1].stage.owner)
             coarser = self.stacks[str(index)](fused, arounds[index]) if str(index) in self.stacks else fused
         assert coarser is not None
         return coarser
@@ -142,6 +143,7 @@ class Head(nn.Module):
         super().__init__()
         self.classes, self.terms = classes, 4 if settings.subcell else 1
         self.norm = batch_norm(settings.context_width)
+        self.activate = nn.GELU()
         self.classify = nn.Linear(settings.context_width, self.terms * classes)
 
     @property
@@ -149,7 +151,7 @@ class Head(nn.Module):
         return self.classify.weight.dtype
 
     def forward(self, context: Tensor, stage: Stage) -> Tensor:
-        cells = self.classify(functional.gelu(self.norm(context))).float()
+        cells = self.classify(self.activate(self.norm(context))).float()
         logits, *slopes = cells.index_select(0, stage.owner).split(self.classes, 1)
         for slope, offset in zip(slopes, stage.member_offsets.split(1, 1), strict=False):
             logits = torch.addcmul(logits, slope, offset, value=4)

@@ -53,7 +53,7 @@ def pool(features: Tensor, edges: Edges) -> Tensor:
 
 
 def kernels_for(like: Tensor) -> ModuleType:
-    """The module with `forward`, `backward` and `accumulate` for this tensor's device."""
+    """The module with `forward`, `backward`, `accumulate` and `activate` for this tensor's device."""
     if like.is_cuda:
         from rail_bev_ros.dla import pooling_triton
 

@@ -27,6 +27,12 @@ def accumulate(total: Tensor, features: Tensor, edges: Edges, norm: Tensor) -> N
     _pool(_arrays(features, edges), total.numpy(), norm.numpy(), True)
 
 
+def activate(hidden: Tensor, bias: Tensor) -> Tensor:
+    """GELU(hidden + bias), in place on a contiguous (N, C)."""
+    _activate(hidden.numpy(), bias[None].numpy())
+    return hidden
+
+
 def backward(
     gradient: Tensor, features: Tensor, winners: Tensor, edges: Edges
 ) -> tuple[Tensor, Tensor, Tensor]:
@@ -43,6 +49,21 @@ def _arrays(features: Tensor, edges: Edges) -> tuple[np.ndarray, ...]:
 
 
 @njit(fastmath=True, inline="always")
+def _gelu(z: Any) -> Any:
+    t = smaller(larger(z, spread(-_LIMIT)), spread(_LIMIT))
+    u = t * t
+    series = ((u * spread(_P5) + spread(_P4)) * u + spread(_P3)) * u + spread(_P2)
+    return z * (((series * u + spread(_P1)) * u + spread(_P0)) * t + spread(_HALF))
+
+
+@njit(cache=True, parallel=True, fastmath=True, nogil=True)
+def _activate(hidden: np.ndarray, bias: np.ndarray) -> None:
+    for i in prange(len(hidden)):
+        for c in range(0, hidden.shape[1], LANES):
+            store(hidden, i, c, _gelu(load(hidden, i, c) + load(bias, 0, c)))
+
+
+@njit(fastmath=True, inline="always")
 def _pool_lanes(inputs: tuple, i: int, c: int) -> tuple[Any, Any]:
     """The maximum and its k, for channels c to c + LANES of cell i."""
     features, neighbours, offsets, gate, code = inputs
@@ -51,11 +72,7 @@ def _pool_lanes(inputs: tuple, i: int, c: int) -> tuple[Any, Any]:
     for k in range(neighbours.shape[1]):
         x, y, z = spread(offsets[i, k, 0]), spread(offsets[i, k, 1]), spread(offsets[i, k, 2])
         code_in = bias + x * wx + y * wy + z * wz
-        t = smaller(larger(code_in, spread(-_LIMIT)), spread(_LIMIT))
-        u = t * t
-        series = ((u * spread(_P5) + spread(_P4)) * u + spread(_P3)) * u + spread(_P2)
-        cdf = ((series * u + spread(_P1)) * u + spread(_P0)) * t + spread(_HALF)
-        value = spread(gate[i, k]) * (own - load(features, neighbours[i, k], c) + code_in * cdf)
+        value = spread(gate[i, k]) * (own - load(features, neighbours[i, k], c) + _gelu(code_in))
         best, winner = larger(best, value), where_larger(value, best, spread(k), winner)
     return best, winner
 

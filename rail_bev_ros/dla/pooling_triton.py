@@ -28,6 +28,13 @@ def accumulate(total: Tensor, features: Tensor, edges: Edges, norm: Tensor) -> N
     _launch(features, edges, total, norm, accumulate=True)
 
 
+def activate(hidden: Tensor, bias: Tensor) -> Tensor:
+    """GELU(hidden + bias), in place on a contiguous (N, C)."""
+    with torch.cuda.device_of(hidden):
+        _activate[(triton.cdiv(hidden.numel(), _TILE),)](hidden, bias, len(hidden), len(bias), _TILE)
+    return hidden
+
+
 def backward(
     gradient: Tensor, features: Tensor, winners: Tensor, edges: Edges
 ) -> tuple[Tensor, Tensor, Tensor]:
@@ -64,6 +71,16 @@ def _normal_cdf(z: tl.tensor) -> tl.tensor:
     t = tl.minimum(tl.maximum(z, -_LIMIT), _LIMIT)
     u = t * t
     return 0.5 + t * (((((u * _P5 + _P4) * u + _P3) * u + _P2) * u + _P1) * u + _P0)
+
+
+@triton.jit(do_not_specialize=["size"])
+def _activate(
+    hidden: tl.tensor, bias: tl.tensor, size: tl.tensor, C: tl.constexpr, TILE: tl.constexpr
+) -> None:
+    at = tl.program_id(0).to(tl.int64) * TILE + tl.arange(0, TILE)
+    inside = at < size.to(tl.int64) * C
+    z = tl.load(hidden + at, mask=inside, other=0.0).to(tl.float32) + tl.load(bias + at % C).to(tl.float32)
+    tl.store(hidden + at, (z * _normal_cdf(z)).to(hidden.dtype.element_ty), mask=inside)
 
 
 @triton.jit(do_not_specialize=["size"])
