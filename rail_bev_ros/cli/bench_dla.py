@@ -1,15 +1,13 @@
-"""`rail-bev bench dla` and `rail-bev bench surveys`."""
+"""`rail-bev bench dla`."""
 
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
-Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
-
 
 def bench_dla(
-    device: Device = "auto",
+    device: Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
     kernels: Annotated[bool, Option(help="Check and time the kernels instead of the networks.")] = False,
     out: Annotated[Path | None, Option(help="JSON file for the figures.")] = None,
 ) -> None:
@@ -26,17 +24,3 @@ def bench_dla(
         rows.append(row._asdict())
     if out:
         write_metrics(out, {"device": str(choose_device(device)), "rows": rows})
-
-
-def bench_surveys(
-    out: Annotated[Path, Option(help="Folder for metrics.json and report.html.")],
-    model: Annotated[Path | None, Option(help="Model file instead of the shipped weights.")] = None,
-    device: Device = "auto",
-    surveys: Annotated[int | None, Option(min=1, help="Score only the first so many of the 16.")] = None,
-) -> None:
-    """Score RailDLA-Net on simulated surveys that training never saw."""
-    from rail_bev_ros.datasets.simulated_surveys import BENCHMARK_SURVEYS
-    from rail_bev_ros.evaluation.segmentation import evaluate_simulated
-    from rail_bev_ros.evaluation.segmentation_scores import summary
-
-    print(summary(evaluate_simulated(out, model, device, surveys or BENCHMARK_SURVEYS)))

@@ -6,7 +6,8 @@ import typer
 
 from rail_bev_ros.cli.bench import bench
 from rail_bev_ros.cli.bench_clearance import bench_clearance, bench_soak
-from rail_bev_ros.cli.bench_dla import bench_dla, bench_surveys
+from rail_bev_ros.cli.bench_dla import bench_dla
+from rail_bev_ros.cli.calibrate import calibrate
 from rail_bev_ros.cli.convert import convert
 from rail_bev_ros.cli.detect import detect
 from rail_bev_ros.cli.evaluate import evaluate
@@ -25,6 +26,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(detect)
+app.command()(calibrate)
 app.command()(segment)
 app.command("map")(map_command)
 app.command()(export)
@@ -37,7 +39,6 @@ app.add_typer(train, name="train")
 app.add_typer(bench, name="bench")
 train.command("dla")(train_dla)
 bench.command("dla")(bench_dla)
-bench.command("surveys")(bench_surveys)
 bench.command("clearance")(bench_clearance)
 bench.command("node")(bench_node)
 bench.command("soak")(bench_soak)
