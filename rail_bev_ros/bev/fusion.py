@@ -30,7 +30,9 @@ class _Block(nn.Module):
 
 
 class ImageFeatures(nn.Module):
-    """The first three blocks of ResNet-18. They stay frozen: they know photographs, and the simulator does not."""
+    """The first three blocks of ResNet-18. They stay frozen: they know photographs, and the simulator does
+    not.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -64,7 +66,8 @@ class Fusion(nn.Module):
     def forward(
         self, logits: Tensor, boxes: Tensor, image: Tensor, projection: Tensor, lens: Tensor | None
     ) -> Tensor:
-        """The camera's addition to `logits` (B, K, 3). `image` is (B, H, W, 3) BGR and `projection` (B, 3, 4).
+        """The camera's addition to `logits` (B, K, 3). `image` is (B, H, W, 3) BGR and `projection` (B, 3,
+        4).
 
         `lens` (B, 2, h, w) is how far the lens moves each place of the undistorted image, in pixels.
         """

@@ -37,11 +37,12 @@ class RailBev(nn.Module):
         lens: Tensor | None = None,
     ) -> tuple[Tensor, Tensor, Tensor]:
         """`points` (N, 4) are x, y, z in the train frame and intensity on any scale; rows of NaN are padding.
-        `image` is (H, W, 3) uint8 BGR, `projection` (3, 4), and `lens` as `Fusion` takes it, without the batch.
+        `image` is (H, W, 3) uint8 BGR, `projection` (3, 4), and `lens` as `Fusion` takes it, without the
+        batch.
 
-        Returns candidates (K, 10), with duplicates: x, y, z, length, width, height, yaw and a score per label;
-        and control points on the ego track's centre line (STATIONS, 8) and on the others' (M, 8):
-        x, y, z, roll, slope dy/dx, the standard deviations of y and z, and a score.
+        Returns candidates (K, 10), with duplicates: x, y, z, length, width, height, yaw and a score per
+        label; and control points on the ego track's centre line (STATIONS, 8) and on the others' (M, 8): x,
+        y, z, roll, slope dy/dx, the standard deviations of y and z, and a score.
         """
         raster = self.rasteriser(torch.cat([points, points.new_full([1, 4], float("nan"))])[None])
         dense = self.trunk(raster.coarse, raster.near)

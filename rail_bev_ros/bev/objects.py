@@ -108,7 +108,11 @@ class ObjectHead(nn.Module):
         facts = torch.cat([place, filled[..., 0].float()], 2)
         out = self.decide(torch.cat([shape.flatten(2), context, facts.to(dtype)], 2)).float()
 
-        logits, box = out[..., : self.classes] - 2, out[..., self.classes :]
+        # With no point within metres there is nothing to box.
+        logits, box = (
+            out[..., : self.classes] - torch.where(filled[:, :, 2], 2.0, 30.0),
+            out[..., self.classes :],
+        )
         xy = centre + _rotated(box[..., 0], box[..., 1], cos, sin)
         yaw = _rotated(box[..., 7], box[..., 6], cos * cos - sin * sin, 2 * sin * cos).flip(2)
         boxes = torch.cat([xy, box[..., 2:3] + floor[..., None] + 0.8, box[..., 3:6], yaw], 2)
@@ -132,5 +136,5 @@ class ObjectHead(nn.Module):
         index = ((first + count - ends).gather(3, run) + rank).clamp(0, raster.points.shape[0] - 1)
         filled = total > 0
         empty = functional.pad(centre, [0, 2])[:, :, None, None]
-        points = raster.points.index_select(0, index.flatten()).view(list(index.shape) + [4])  # noqa: RUF005
+        points = raster.points.index_select(0, index.flatten()).view(list(index.shape) + [4])
         return torch.where(filled[..., None], points, empty), filled

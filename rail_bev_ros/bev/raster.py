@@ -22,8 +22,8 @@ COARSE_CHANNELS, NEAR_CHANNELS = 16, 4 * STRIPS
 class Raster(NamedTuple):
     """`coarse` (B, 16, ROWS, COLUMNS) and `near` (B, 32, NEAR_ROWS, NEAR_COLUMNS) feed the network.
 
-    `floor` (B, ROWS, COLUMNS) is the lowest z about each cell. `points` (M, 4) are those that show shape, with
-    intensity from 0 to 1, sorted by cell; those of cell i lie from `starts[i]` to `starts[i + 1]`.
+    `floor` (B, ROWS, COLUMNS) is the lowest z about each cell. `points` (M, 4) are those that show shape,
+    with intensity from 0 to 1, sorted by cell; those of cell i lie from `starts[i]` to `starts[i + 1]`.
     """
 
     coarse: Tensor
@@ -140,7 +140,9 @@ class Rasteriser(nn.Module):
         return torch.cat([occupied, context], 3).permute(0, 3, 1, 2)
 
     def _near(self, tops: Tensor, lowest: Tensor) -> Tensor:
-        """Each strip's top above its own cell and above the ground before and behind, its place and intensity."""
+        """Each strip's top above its own cell and above the ground before and behind, its place and
+        intensity.
+        """
         first = (self.columns - self.near_columns) // 2
         lowest = lowest[:, : self.near_rows, first : first + self.near_columns]
         tops = tops.view([-1, self.near_rows, self.near_columns, self.strips])

@@ -17,10 +17,10 @@ STATION_X_M = FIRST_X_M + (np.arange(STATIONS) + 0.5) * STATION_M
 
 
 class Batch(NamedTuple):
-    """`points` (B, N, 4), padded with NaN. `boxes` (B, MOST_BOXES, 8): centre, size, yaw, and the label's index,
-    IGNORED or PADDING. `tracks` (B, MOST_TRACKS, STATIONS, 4): y, z, roll and whether it is in sight; NaN where
-    there is none, with the ego track first. `partial` (B,). `image` (B, H, W, 3) and `projection` (B, 3, 4),
-    which is zero for a frame with no image.
+    """`points` (B, N, 4), padded with NaN. `boxes` (B, MOST_BOXES, 8): centre, size, yaw, and the label's
+    index, IGNORED or PADDING. `tracks` (B, MOST_TRACKS, STATIONS, 4): y, z, roll and whether it is in sight;
+    NaN where there is none, with the ego track first. `partial` (B,). `image` (B, H, W, 3) and `projection`
+    (B, 3, 4), which is zero for a frame with no image.
     """
 
     points: Tensor
@@ -54,7 +54,7 @@ def track_targets(labels: Labels) -> np.ndarray:
         targets[slot] = _stations(track)
     if ego := next((track for track in labels.tracks if track.ego), None):
         targets[0] = _stations(labels.ego_ahead or ego)
-        targets[0, STATION_X_M > ego.centre[:, 0].max(), 3] = 0
+        targets[0, ego.centre[:, 0].max() < STATION_X_M, 3] = 0
     return targets
 
 

@@ -21,13 +21,15 @@ STATION_M = 2 * CELL_M
 STATIONS, LANES = ROWS // 2, COLUMNS // 2
 CELL_FEATURES = 24
 # Per station and lane, for the ego track and again for the others: a logit, the centre line's offset from
-# the lane's middle, its height, roll and slope dy/dx, and the log of the expected error sideways and in height.
+# the lane's middle, its height, roll and slope dy/dx, and the log of the expected error sideways and in
+# height.
 RAIL_FIELDS = 7
 
 
 class Dense(NamedTuple):
     """`features` (B, 24, ROWS, COLUMNS); `centres` (B, 5, ROWS, COLUMNS), a logit per class and an xy offset;
-    `ego` and `others` (B, STATIONS, LANES, 7); `ego_seen` (B, STATIONS), a logit that the ego track is in sight.
+    `ego` and `others` (B, STATIONS, LANES, 7); `ego_seen` (B, STATIONS), a logit that the ego track is in
+    sight.
     """
 
     features: Tensor
@@ -115,7 +117,7 @@ class Trunk(nn.Module):
         with torch.no_grad():
             for head in (self.centre_head, self.rail_head[-1]):
                 head.weight.mul_(0.1)  # type: ignore[operator]
-            self.centre_head.bias[: len(LABELS)] = -6  # type: ignore[index]
+            self.centre_head.bias[: len(LABELS)] = -6
             self.rail_head[-1].bias[RAIL_FIELDS] = -4  # type: ignore[index, operator]
 
     def forward(self, coarse: Tensor, near: Tensor) -> Dense:

@@ -1,4 +1,4 @@
-"""`rail-bev bench`: the group that every benchmark registers in, and the onboard frame that it times by default."""
+"""`rail-bev bench`: the group of all benchmarks, and those of Rail-BEV and its simulator."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,6 +6,8 @@ from typing import Annotated
 import typer
 from rich.console import Console
 from rich.table import Table
+
+from rail_bev_ros.errors import InputError
 
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
 Model = Annotated[Path | None, typer.Option(help="Model file instead of the shipped weights.")]
@@ -49,3 +51,28 @@ def bench_realism(
         for what, simulated, real in compare_with_osdar23(frames, choose_device(device)):
             table.add_row(what, f"{simulated:.0f}", f"{real:.0f}", f"{simulated / real:.2f}")
     Console().print(table)
+
+
+@bench.command("lead")
+def bench_lead(
+    out: Annotated[Path, typer.Option(help="A new folder for the curves.")],
+    minutes: Annotated[float, typer.Option(min=0, help="Time to train and score.")] = 20,
+    frames: Annotated[int, typer.Option(min=1, help="Benchmark frames to score on.")] = 500,
+    batch_size: Annotated[int, typer.Option(min=1)] = 8,
+    workers: Annotated[int | None, typer.Option(min=0, help="Processes that simulate frames.")] = None,
+    device: Device = "auto",
+) -> None:
+    """Train Rail-BEV and CenterPoint-Pillar from scratch on the same batches, and compare their accuracy."""
+    from rail_bev_ros.evaluation.baseline_lead import Race
+    from rail_bev_ros.evaluation.onboard import simulated_samples
+    from rail_bev_ros.training.bev import BevData
+    from rail_bev_ros.training.loop import LoopSettings, train
+
+    if (out / "checkpoint.pt").exists():
+        raise InputError(f"{out}: holds an earlier run, and curves cannot be resumed; use a new --out")
+    race = Race(
+        BevData(batch_size=batch_size, workers=workers), list(simulated_samples(frames, device, images=False))
+    )
+    train(race, LoopSettings(out, minutes=minutes, device=device, checkpoint_every_s=minutes * 60 / 3))
+    for name, steps, mean_ap, far_ap in race.final():
+        print(f"{name}: {steps} steps, mAP {mean_ap:.3f}, pedestrian AP past 100 m {far_ap:.3f}")

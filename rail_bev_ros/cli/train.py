@@ -1,5 +1,6 @@
 """`rail-bev train`, its `bev` command, and `rail-bev export`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -39,10 +40,16 @@ def train_bev(
 ) -> None:
     """Train or fine-tune Rail-BEV, the onboard network. Run the same command again to resume."""
     from rail_bev_ros.bev.export import load_for_training
+    from rail_bev_ros.datasets.readings import SourceOptions
+    from rail_bev_ros.onboard.recordings import LabelledFrames
+    from rail_bev_ros.onboard.settings import load_settings
     from rail_bev_ros.training.bev import BevData, new_network, train_in_stages
     from rail_bev_ros.training.loop import LoopSettings
 
-    recorded = ()
+    options = SourceOptions(cache=True, classes=classes)
+    recorded = LabelledFrames(data, load_settings(config), options, split) if data else None
+    for file in recorded.missing if recorded else ():
+        print(f"{file}: missing", file=sys.stderr)
     network = (
         new_network()
         if start == "scratch"
@@ -52,7 +59,7 @@ def train_bev(
     model = train_in_stages(
         network,
         stages.replace(" ", "").split(",") if stages else ["lidar" if data else "simulation", "fusion"],
-        BevData(recorded, simulated_share, balance=balance, batch_size=batch_size, workers=workers),
+        BevData(recorded or (), simulated_share, balance=balance, batch_size=batch_size, workers=workers),
         LoopSettings(out, steps, minutes, rate, device=device, seed=seed),
     )
     print(model)

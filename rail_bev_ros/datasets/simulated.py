@@ -10,7 +10,7 @@ from torch.utils.data import DataLoader
 
 from rail_bev_ros.geometry.scenes import Frame, Labels
 from rail_bev_ros.sim.capture import capture
-from rail_bev_ros.sim.rigs import osdar23_rig, random_rig
+from rail_bev_ros.sim.rigs import osdar23_rig, overhead_rig, random_rig
 from rail_bev_ros.sim.scene import Scene, build_scene
 from rail_bev_ros.sim.spec import SceneSpec
 
@@ -45,7 +45,7 @@ def training_frame(rng: np.random.Generator, device: torch.device | str, image: 
     spec = SceneSpec(actors=rng.uniform(0.8, 2.2), street=rng.random() < 0.17, empty_gauge=rng.random() < 0.3)
     if rng.random() < 0.06:
         spec = replace(spec, gauge_m=rng.choice(_OTHER_GAUGES_M))
-    rig = random_rig(rng)
+    rig = overhead_rig(rng) if rng.random() < 0.09 else random_rig(rng)
     if rng.random() < (0.15 if spec.street else 0.55):
         rig = replace(osdar23_rig(rng), camera=rig.camera)
         if rng.random() < 0.5:

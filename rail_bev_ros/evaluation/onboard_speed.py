@@ -45,7 +45,7 @@ def time_onboard(
     The baseline reads no image and finds no rails or clearance. Its weights are random, which costs the same.
     """
     device = choose_device(device_name)
-    messages = [_messages(seed, points, people, device) for seed in range(_SCENES)]
+    messages = [speed_messages(seed, points, people, device) for seed in range(_SCENES)]
     camera = osdar23_rig(np.random.default_rng(0), image_scale=1).camera
     torch.cuda.empty_cache()
     pipeline = Pipeline(load_settings(None, {"model": model, "device": device_name}))
@@ -83,7 +83,7 @@ def time_onboard(
         )
 
 
-def _messages(seed: int, points: int, people: int, device: torch.device) -> tuple[Any, Any]:
+def speed_messages(seed: int, points: int, people: int, device: torch.device) -> tuple[Any, Any]:
     """A PointCloud2 of exactly `points` points and a 2464 x 1600 Image."""
     rng = np.random.default_rng(seed)
     crowd = tuple(Placed("person", rng.uniform(10, 120), rng.uniform(-12, 12)) for _ in range(people))

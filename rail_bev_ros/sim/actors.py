@@ -174,6 +174,11 @@ def _strays(rng: np.random.Generator, layout: Layout) -> list[Actor]:
     for s in _ahead(rng, layout, 5):
         d = rng.uniform(-1.6, 1.6) if rng.random() < 0.2 else _anywhere(rng, layout, s, 1.5)
         strays.append(replace(_make(rng, rng.choice(_OBSTACLES)), s=s, d=d, yaw=rng.uniform(-np.pi, np.pi)))
+    for s in _ahead(rng, layout, 4 * layout.spec.street):
+        d, yaw = _anywhere(rng, layout, s, 8), rng.uniform(-np.pi, np.pi)
+        strays += [
+            replace(_make(rng, "bicycle"), s=s + 1.2 * i, d=d, yaw=yaw) for i in range(rng.integers(1, 4))
+        ]
     return strays
 
 

@@ -24,8 +24,8 @@ _FARTHEST_M = 250.0
 
 @dataclass(frozen=True)
 class Capture:
-    """`pose` is the train in the world. `boxes[i]` is actor i, seen or not. For each point there is
-    its time after the stamp, its `RailClass` (0 for a stray return) and its owner: an actor's index, or below 0.
+    """`pose` is the train in the world. `boxes[i]` is actor i, seen or not. For each point there is its time
+    after the stamp, its `RailClass` (0 for a stray return) and its owner: an actor's index, or below 0.
     """
 
     frame: Frame

@@ -20,6 +20,7 @@ def build_furniture(rng: np.random.Generator, layout: Layout, out: Builder) -> N
         (_cabinets, 8, 0.8, 3),
         (_bins, 6, 0.4, 6),
         (_frames, 5, 1.3, 6),
+        (_stacks, 7, 0.8, 5),
     ):
         for _ in range(2):
             s, d = _places(rng, layout, count * plenty / 2, radius_m, spread_m)
@@ -118,6 +119,16 @@ def _frames(rng: np.random.Generator, out: Builder, foot: np.ndarray, yaw: np.nd
         _pole(out, foot + turn(yaw)[..., 0] * sign * width[:, None], legs, 0.07, surface)
     size = xyz(width, rng.choice([0.06, 0.5], count), rng.uniform(0.08, 1.2, count))
     out.upright(Shape.BOX, foot + xyz(0, 0, legs), size, surface, yaw)
+
+
+def _stacks(rng: np.random.Generator, out: Builder, foot: np.ndarray, yaw: np.ndarray) -> None:
+    """Shapes piled on one another, for all the apparatus that has no model of its own."""
+    surface, top = paint(rng, RailClass.INSTALLATION), foot
+    for _ in range(rng.integers(3, 5)):
+        size = rng.uniform((0.08, 0.08, 0.3), (0.8, 0.8, 0.85), (len(foot), 3))
+        aside = rng.normal(0, 0.07, foot.shape) * (1, 1, 0)
+        out.upright(Shape(rng.choice([0, 0, 2])), top + aside, size, surface, yaw + rng.uniform(0, 3))
+        top = top + size * (0, 0, 1)
 
 
 def _trackside_devices(rng: np.random.Generator, layout: Layout, out: Builder) -> None:

@@ -129,7 +129,7 @@ def draw_layout(rng: np.random.Generator, spec: SceneSpec) -> Layout:
     on_first = int(rng.integers((others + 1) // 2, others + 1))
     first_sign = int(rng.choice([-1, 1]))
     for sign, lanes in ((first_sign, on_first), (-first_sign, others - on_first)):
-        with_platform = platform and (not layout.platforms and sign != first_sign or rng.random() < 0.55)
+        with_platform = platform and ((not layout.platforms and sign != first_sign) or rng.random() < 0.55)
         edge = _lay_side(rng, layout, sign, lanes, switch, with_platform, tight=tunnel)
         layout.sides.append(draw_side(rng, s, sign, edge, layout.formation_m, spec.street))
 

@@ -1,7 +1,7 @@
 """Fires LiDARs into a stage, and turns the hits into returns with noise, dropouts and intensity."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 import torch
@@ -12,9 +12,7 @@ from rail_bev_ros.sim.raycast import Hits, Stage
 from rail_bev_ros.sim.rigs import Lidar, Rig
 
 SWEEP_S = 0.1
-_TRAITS = (
-    "reach_m", "limit_m", "grazing", "noise_m", "dropout", "mixing", "strays", "intensity_scale", "intensity_falloff",
-)  # fmt: skip
+_TRAITS = [field.name for field in fields(Lidar) if field.type is float]
 
 
 @dataclass(frozen=True)
@@ -73,7 +71,9 @@ def rough_range(hits: Hits, at: Tensor, facing: Tensor, generator: torch.Generat
 def scan(
     stage: Stage, rig: Rig, pose: np.ndarray, generator: torch.Generator, visibility_m: float = math.inf
 ) -> Returns:
-    """One sweep of every LiDAR from the train's `pose`, free of motion skew. Fog ends sight at `visibility_m`."""
+    """One sweep of every LiDAR from the train's `pose`, free of motion skew. Fog ends sight at
+    `visibility_m`.
+    """
     device = generator.device
 
     def tensor(values: object) -> Tensor:

@@ -18,7 +18,9 @@ def photograph(
     generator: torch.Generator,
     visibility_m: float = math.inf,
 ) -> np.ndarray:
-    """The (H, W, 3) BGR image through an undistorted lens, from the train's `pose`. The seed sets the weather."""
+    """The (H, W, 3) BGR image through an undistorted lens, from the train's `pose`. The seed sets the
+    weather.
+    """
     device, rng = generator.device, np.random.default_rng(seed)
 
     def tensor(values: object) -> Tensor:

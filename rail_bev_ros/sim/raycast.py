@@ -101,13 +101,17 @@ class Stage:
         hit = reach.isfinite().nonzero()[:, 0]
         won = nearest[hit] & 0xFFFFFFFF
         travelled = directions[hit] * reach[hit, None] + (0 if offsets is None else offsets[hit])
-        inverse = inverse[won]
-        owner, at = self.owner[solid[won]], origin[won] + (inverse * travelled[:, None]).sum(-1)
+        return self.hits(
+            hit, reach[hit], solid[won], origin[won] + (inverse[won] * travelled[:, None]).sum(-1)
+        )
+
+    def hits(self, ray: Tensor, range_m: Tensor, solid: Tensor, at: Tensor) -> Hits:
+        """Describe the rays that stop at the points `at` (H, 3) of each solid's unit shape."""
+        owner, shape = self.owner[solid], self.shape[solid]
         # A rail is many boxes end to end, and its joints must not flash back at the sensor.
-        at[:, 2] *= (owner >= NO_OWNER) | (shape[won] != Shape.BOX)
-        normal = _unit_normal(shape[won], at)
-        normal = torch.nn.functional.normalize((inverse * normal[..., None]).sum(1), dim=1)
-        return Hits(hit, reach[hit], normal, self.surface[solid[won]], owner)
+        at[:, 2] *= (owner >= NO_OWNER) | (shape != Shape.BOX)
+        normal = (self.inverse[solid] * _unit_normal(shape, at)[..., None]).sum(1)
+        return Hits(ray, range_m, torch.nn.functional.normalize(normal, dim=1), self.surface[solid], owner)
 
     def _pairs(self, viewpoints: Tensor, keys: Tensor, divergence_rad: float, slack: float) -> list[Tensor]:
         """Targets (a solid, its viewpoint, their distance) in solid order, and pairs (sorted ray, target)."""
@@ -171,7 +175,7 @@ def _expand(start: Tensor, count: Tensor) -> tuple[Tensor, Tensor]:
 def _intersect(kind: Shape, rows: Tensor, rays: Tensor, generator: torch.Generator) -> Tensor:
     """The range (P,) at which each ray stops in its solid, or infinity."""
     inverse = rows[:9].view(3, 3, -1)
-    origin, heading = rows[9:12], (inverse * rays[:3]).sum(1)
+    origin, heading = rows[9:12], (inverse * rays[:3]).sum(1) + 1e-12  # Never parallel to a face.
     if len(rays) > 3:
         origin = origin + (inverse * rays[3:]).sum(1)
     chance = torch.rand(rows.shape[1], generator=generator, device=rows.device) / rows[12]

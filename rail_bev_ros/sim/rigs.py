@@ -12,8 +12,8 @@ from rail_bev_ros.geometry.frames import OPTICAL_IN_BODY, pose_from_xyz_rpy
 class Lidar:
     """A LiDAR at `pose` in the train frame, which fires `rays` times a frame across `fov_deg` of azimuth.
 
-    With `rings_deg` it sweeps those elevations; without, it draws a rosette `vertical_deg` high.
-    `reach_m` is where half the returns from a 10% target are lost, and `grazing` how much worse flat ground is.
+    With `rings_deg` it sweeps those elevations; without, it draws a rosette `vertical_deg` high. `reach_m` is
+    where half the returns from a 10% target are lost, and `grazing` how much worse flat ground is.
     `misalignment` is the error of its calibration. `mixing` is the chance that a ray on an edge lands between
     the two surfaces, and `strays` the share of returns from dust or reflections.
     """
@@ -152,6 +152,15 @@ def _random_lidar(rng: np.random.Generator, pose: np.ndarray, narrow: bool) -> L
     )
 
 
+def overhead_rig(rng: np.random.Generator) -> Rig:
+    """A scanner high over the line, whose even cover stands for clouds accumulated along a run."""
+    rays, height = int(rng.uniform(50e3, 160e3)), rng.uniform(70, 130)
+    rings = np.sort(rng.uniform(-28, 28, 700))
+    mount = _mount(rng.uniform(20, 60), rng.normal(0, 4), height, 0, 90, rng.normal(0, 8))
+    lidar = Lidar(mount, rays, rng.uniform(14, 24), rings, reach_m=900, noise_m=rng.uniform(0.005, 0.025))
+    return replace(random_rig(rng), lidars=[lidar], divergence_rad=2e-4, cab=False)
+
+
 def random_rig(rng: np.random.Generator) -> Rig:
     """One to three spinning or solid-state LiDARs, mounted anywhere from a trolley's height to a cab roof."""
     height = rng.choice([rng.uniform(1.35, 1.9), rng.uniform(0.8, 4.2)])
@@ -161,10 +170,10 @@ def random_rig(rng: np.random.Generator) -> Rig:
     for index in range(rng.choice([1, 2, 3], p=[0.72, 0.18, 0.1])):
         narrow = rng.random() < (0.6 if index else 0.27)
         pitch = rng.normal(0, 0.7) + rng.uniform(0, 4 * height) * (height > 2.2)
-        place = rng.normal((0.2, aside, height), (0.2, 0.3 * bool(index), 0.1))
+        x, y, z = rng.normal((0.2, aside, height), (0.2, 0.3 * bool(index), 0.1))
         lidars.append(
             _random_lidar(
-                rng, _mount(*place, rng.normal(0, 0.7), pitch, rng.normal(0, 1 + 8 * bool(index))), narrow
+                rng, _mount(x, y, z, rng.normal(0, 0.7), pitch, rng.normal(0, 1 + 8 * bool(index))), narrow
             )
         )
     focal = np.exp(rng.uniform(np.log(350), np.log(2600)))

@@ -50,7 +50,9 @@ def paint(rng: np.random.Generator, rail_class: RailClass, tint: ArrayLike | Non
     else:
         colour = np.asarray(tint) * rng.uniform(0.6, 1.3) + rng.normal(0, 0.012, 3)
     red, green, blue = colour.clip(0.02, 1)
-    return Surface(rail_class, 0.25 * rng.lognormal(0, 0.55), red, green, blue)
+    # Black cloth and black paint return next to nothing.
+    black = rail_class == RailClass.PASSING and rng.random() < 0.1
+    return Surface(rail_class, (0.03 if black else 0.25) * rng.lognormal(0, 0.55), red, green, blue)
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ def build_vegetation(rng: np.random.Generator, layout: Layout, out: Builder) -> 
         lush = rng.choice([0.15, 1, 3], p=[0.25, 0.4, 0.35])
         _shrubs(rng, layout, side, out, leaf, 55 * lush)
         _trees(rng, layout, side, out, leaf, 20 * lush)
+        _saplings(rng, layout, side, out, leaf)
         if rng.random() < 0.3:
             _hedge(rng, layout, side, out, leaf)
 
@@ -93,6 +94,17 @@ def _shrubs(
     _clumps(rng, out, leaf, foot + size[fits] * (0, 0, 0.4), size[fits], 7)
 
 
+def _saplings(rng: np.random.Generator, layout: Layout, side: Side, out: Builder, leaf: Surface) -> None:
+    """Young trees and clipped conifers: the plants most like a person."""
+    s = layout.chainages(rng, rng.uniform(0, 25), near_bias=1.6)
+    width = rng.uniform(0.35, 1.1, len(s))
+    foot, fits = _plant(rng, layout, side, s, rng.exponential(5, len(s)) - 1, width)
+    height, stem = rng.uniform(1.1, 2.6, len(foot)), rng.choice([0, 0.45], len(foot))
+    out.rod(foot, foot + xyz(0, 0, height * 0.7), rng.uniform(0.03, 0.1), leaf)
+    size = xyz(width[fits], width[fits], height * (1 - stem)) * 1.15
+    _clumps(rng, out, leaf._replace(roughness_m=0.02), foot + xyz(0, 0, height * (1 + stem) / 2), size, 10)
+
+
 def _hedge(rng: np.random.Generator, layout: Layout, side: Side, out: Builder, leaf: Surface) -> None:
     begins = rng.uniform(-60, layout.spec.run_m + 60)
     s = np.arange(
@@ -120,7 +132,8 @@ def _trees(
     foot, fits = _plant(rng, layout, side, s, rng.exponential(rng.uniform(5, 20), len(s)), width)
     height, width = height[fits], width[fits]
     crown = height * rng.uniform(0.5, 0.9, len(foot))
-    middle = foot + xyz(*rng.normal(0, 0.03, (2, len(foot))) * height, height - crown / 2)
+    lean_x, lean_y = rng.normal(0, 0.03, (2, len(foot))) * height
+    middle = foot + xyz(lean_x, lean_y, height - crown / 2)
     bark = paint(rng, RailClass.VEGETATION, (0.3, 0.24, 0.18))._replace(roughness_m=0.008)
     girth = height * rng.uniform(0.015, 0.05, len(foot))
     out.rod(foot - (0, 0, 0.3), middle, girth, bark)

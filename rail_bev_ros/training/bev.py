@@ -15,9 +15,8 @@ from rail_bev_ros.bev.losses import rail_bev_losses
 from rail_bev_ros.bev.network import RailBev
 from rail_bev_ros.bev.targets import Batch
 from rail_bev_ros.errors import InputError
-from rail_bev_ros.geometry.scenes import Frame, Labels
 from rail_bev_ros.training.bev_batches import pooled_batches
-from rail_bev_ros.training.bev_examples import Examples
+from rail_bev_ros.training.bev_examples import Examples, Recorded
 from rail_bev_ros.training.loop import LoopSettings, train
 
 _MODEL_FILE = "rail_bev.pt"
@@ -32,7 +31,7 @@ class BevData:
     `balance` is the exponent of class-balanced resampling. Sizes left as None suit the device.
     """
 
-    recorded: Sequence[tuple[Frame, Labels]] = ()
+    recorded: Recorded = ()
     simulated_share: float = 0.3
     camera: bool = False
     balance: float = 0.5

@@ -25,7 +25,9 @@ def pooled_batches(
     balance: float,
     most_uses: int,
 ) -> Iterator[Batch]:
-    """Batches without end. Training waits for new examples rather than use the average one over `most_uses` times."""
+    """Batches without end. Training waits for new examples rather than use the average one over `most_uses`
+    times.
+    """
     arrivals: queue.Queue[Batch | Exception] = queue.Queue(4 * batch_size)
     done = threading.Event()
     feeder = threading.Thread(target=_feed, args=(iter(examples), arrivals, done), daemon=True)

@@ -1,8 +1,9 @@
 """Prepares labelled frames for Rail-BEV, in worker processes: pasting, thinning, and a fixed size."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 import cv2
 import numpy as np
@@ -20,6 +21,14 @@ from rail_bev_ros.sim.solids import turn
 MOST_POINTS = 98_304
 
 
+class Recorded(Protocol):
+    """Labelled frames by index."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, index: int, /) -> tuple[Frame, Labels]: ...
+
+
 @dataclass
 class Examples(IterableDataset):
     """Batches of one, without end: from `recorded` frames, but for a `simulated_share`.
@@ -27,7 +36,7 @@ class Examples(IterableDataset):
     Images come at `image_size` (width, height), or not at all where that is None.
     """
 
-    recorded: Sequence[tuple[Frame, Labels]]
+    recorded: Recorded
     simulated_share: float
     image_size: tuple[int, int] | None
     seed: int
@@ -40,7 +49,7 @@ class Examples(IterableDataset):
             if not self.recorded or rng.random() < self.simulated_share:
                 frame, labels = training_frame(rng, "cpu", self.image_size is not None and rng.random() < 0.6)
             else:
-                frame, labels = self.recorded[rng.integers(len(self.recorded))]
+                frame, labels = self.recorded[int(rng.integers(len(self.recorded)))]
                 objects.collect(frame, labels)
                 if self.image_size is None or rng.random() < 0.3:
                     frame, labels = objects.paste(rng, frame, labels)

@@ -13,7 +13,8 @@ _SMALLEST_MATRIX = 24
 
 
 class StackedMuon(torch.optim.Optimizer):
-    """Muon for convolutions too, which `torch.optim.Muon` refuses, with equal shapes stacked into one product.
+    """Muon for convolutions too, which `torch.optim.Muon` refuses, with equal shapes stacked into one
+    product.
 
     Updates are scaled to AdamW's size, so that both take the same learning rate.
     """
