@@ -42,7 +42,7 @@ class Outcome(NamedTuple):
 
 
 class Figure(NamedTuple):
-    """A `value` over `frames`, None without any, that must be at least `target`, or with `ceiling` below it."""
+    """A `value` over `frames` (None without any). It must reach `target`, or stay under a `ceiling`."""
 
     name: str
     value: float | None

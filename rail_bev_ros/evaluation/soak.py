@@ -34,7 +34,7 @@ class Window(NamedTuple):
 
 
 def soak(pipeline: Pipeline, frames: int, device: torch.device) -> Iterator[Window]:
-    """Loop a short run at ever-changing point counts. Each 100th cloud is all NaN; each 1000th stamp jumps."""
+    """Loop a short run at changing point counts. Each 100th cloud is all NaN; each 1000th stamp jumps."""
     scene = build_scene(FIRST_SEED, SceneSpec(speed_mps=_SPEED_MPS, run_m=15))
     rng = np.random.default_rng(0)
     rig = osdar23_rig(rng)

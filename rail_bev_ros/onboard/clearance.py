@@ -82,7 +82,7 @@ def assess_clearance(
             f"the gauge is out of view for the first {view.blind_m:.0f} m (lidar.blind_zone_m: {allowed_m:g})"
         )
     else:
-        clear_m, reason = 0.0, "the gauge is out of view: the LiDAR is covered, blinded or too sparse"
+        clear_m, reason = 0.0, "the gauge is out of view: the LiDAR is covered or its mount looks wrong"
     status = Status(
         "clear" if in_view else "unknown",
         round(clear_m, 2),

@@ -16,14 +16,14 @@ USUAL_ORIGIN = (
     2.2,
 )  # From the train's front, for a cloud that does not say where its sensors were.
 LAYER_M = 0.25
-# The bits of a cell: a low ray crossed it; that ray went on to the bed; a ray landed here; it did so on the bed.
+# A cell's bits: a low ray crossed it; such a ray went on to the bed; a ray landed here; it hit the bed.
 CROSSED, CROSSED_TO_BED, LANDED, LANDED_ON_BED = 1, 2, 4, 8
 _STEEP_M = 12
 
 
 class Evidence(NamedTuple):
     """By station and lane (S, LANES): `cells` of the bits above, and `solid`, with a bit for each layer over
-    `min_height_m` that holds a return. By station (S,): the height of the `lowest` ray between the rails.
+    `min_height_m` that holds a return. By station (S,): the height of the `lowest` ray over the sleepers.
 
     Returns come from as far as `farthest_m`, and most of the far ones to the sensor at `origin`.
     """
@@ -123,12 +123,12 @@ def _trace(
             height -= top[i, 0]
             if height > min_height or eyes[k, i, 0] >= 0:
                 break
+            lowest[i] = min(lowest[i], height if abs(lateral) < 1.3 else min_height)
             lane, room = np.uintp(lane_at(lateral)), min(int((min_height - height) * 25) + 1, 255)
             if headroom[i, lane] >= room and cells[i, lane] & mark == mark:
                 break  # A ray as low as this one has come the same way.
             cells[i, lane] |= mark
             headroom[i, lane] = room
-            lowest[i] = min(lowest[i], height if abs(lateral) < 0.7 else min_height)
     farthest, beyond = count, 0
     while farthest > 0 and beyond < 3:  # One or two could be strays.
         farthest -= 1

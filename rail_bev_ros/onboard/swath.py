@@ -15,7 +15,7 @@ LANES = round(2 * SWATH_HALF_WIDTH_M / LANE_M)
 
 
 class Swath(NamedTuple):
-    """`coordinates` (M, 3) are along, lateral and height; `rows` (M,) are those points' places in the cloud."""
+    """`coordinates` (M, 3) are along, lateral and height; `rows` (M,) are their places in the cloud."""
 
     coordinates: np.ndarray
     rows: np.ndarray
@@ -33,7 +33,7 @@ def cut_swath(points: np.ndarray, route: Route, half_width_m: float) -> Swath:
 def _cut(
     points: np.ndarray, stations: np.ndarray, near_reach: float, from_m: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    # For each metre of x: the nearest station, the middle and the reach of the swath in y, and the z of its bed.
+    # By metre of x: the nearest station, the swath's middle and reach in y, and the z below which is bed.
     x0, count = np.float32(stations[0, 0] - 2), len(stations)
     slabs = max(int(stations[-1, 0] - x0) + 2, 2)
     nearest, band = np.zeros(slabs, np.uintp), np.full((slabs, 4), -1e6, np.float32)

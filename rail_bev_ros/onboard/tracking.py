@@ -30,7 +30,7 @@ class Tracker:
         return _associate(settled, table) >= 0
 
     def update(self, table: np.ndarray, speed_mps: float | None) -> np.ndarray:
-        """For each object (B, 4): its id, its velocity in x and y, and the speed at which it surely closes."""
+        """For each object (B, 4): its id, its velocity in x and y, and its closing speed if sure."""
         speed = np.nan if speed_mps is None else float(speed_mps)
         matches = _associate(self._followed, table)
         self._followed, motion, self._next_id = _correct(self._followed, table, matches, speed, self._next_id)

@@ -82,7 +82,10 @@ def _follow_ground(
         # Where one ring of a spinning LiDAR lands, the lowest ray jumps up to the next. A step in the ground
         # does the same, but only once: so the second largest jump is the angle between the beams.
         if 15 <= j <= NEAR_M:
-            jump = (lowest[j] - lowest[j - 1]) / j
+            descent = max(
+                min(lowest[j - 2] - lowest[j - 1], lowest[j] - lowest[j + 1]), 0
+            )  # What a ring loses in a metre.
+            jump = (lowest[j] - lowest[j - 1] + descent) / j
             largest, beam_angle = max(largest, jump), max(beam_angle, min(largest, jump))
         if j > NEAR_M and gap >= HIDING_LANES and beam_angle * j > min_height - USUAL_BED_M:
             return blind, ground, j - 1, _SPARSE
@@ -148,7 +151,7 @@ def _follow_sight(
                 if height < 0 and abs(lateral) < 2:
                     return seen, _CREST
                 at, layer = lane_at(lateral), min(max(int((height - min_height) * (1 / LAYER_M)), 0), 16)
-                # Low rays on this bearing show that the sensor covers it and that nothing nearer is in the way.
+                # Low rays on this bearing show that the sensor covers it, with nothing nearer in the way.
                 covered = i != NEAR_M or _count(cells[i], CROSSED, at - 2, at + 3) > 0
                 if not covered or abs(lateral) > SWATH_HALF_WIDTH_M or solid[i, at] >> layer & 1:
                     free = False

@@ -121,7 +121,7 @@ def place_on_route(
             ahead, across = row[LENGTH] * cos + row[WIDTH] * sin, row[LENGTH] * sin + row[WIDTH] * cos
         bottom, top = height - row[HEIGHT] / 2, height + row[HEIGHT] / 2
         side = half_width_at(corners, min(max(1.5, bottom), top)) - (abs(lateral) - across)
-        # Someone lying between the rails is lower than the profile's floor, but someone under a bridge is safe.
+        # Someone lying between the rails is below the profile's floor; someone under a bridge is safe.
         depth = min(side, corners[-1, 1] - bottom, np.inf if top > -0.15 - 2 * sigma[j, 1] else top)
         if along - ahead > length:
             zone = BEYOND_TRACK
