@@ -35,11 +35,13 @@ setup(
         "numba>=0.60",
         "numpy>=1.26",
         "opencv-python-headless>=4.10",
+        "pillow>=10",
         "plyfile>=1.1",
         "psutil>=5.9",
         "pyogrio>=0.10",
         "pypcd4>=1.2",
         "pyproj>=3.6",
+        "python-neo-lzf>=0.3",
         "pyyaml>=6",
         "raillabel>=4.1",
         "rich>=13.7",
@@ -60,8 +62,8 @@ setup(
     entry_points={
         "console_scripts": [
             f"rail-bev = {NAME}.cli.main:main",
-            f"onboard = {NAME}.nodes.onboard:main",
-            f"segmentation = {NAME}.nodes.segmentation:main",
+            f"onboard = {NAME}.nodes.main:onboard",
+            f"segmentation = {NAME}.nodes.main:segmentation",
         ]
     },
 )

@@ -162,7 +162,10 @@ def _camera_from_yaml(content: dict[str, Any], pose: np.ndarray | None, rectifie
     if matrices["k"] is None:
         raise InputError("no camera_matrix: not a ROS camera calibration")
     if "mount" in content:
-        pose = pose_from_xyz_rpy(_numbers(content["mount"], "mount", 6)) @ OPTICAL_IN_BODY
+        mount = _numbers(content["mount"], "mount", 6)
+        if np.abs(mount[3:]).max() > 2 * np.pi:
+            raise InputError("the mount's angles are in radians, and these look like degrees")
+        pose = pose_from_xyz_rpy(mount) @ OPTICAL_IN_BODY
     if pose is None:
         raise InputError(
             "the camera has no mount: add `mount: [x, y, z, roll, pitch, yaw]`, in the train frame"

@@ -2,7 +2,6 @@
 
 import io
 import re
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 
 from rail_bev_ros.errors import InputError
 from rail_bev_ros.io.limits import check_limit
-from rail_bev_ros.io.text_clouds import name_columns, read_declared_rows
+from rail_bev_ros.io.text_clouds import join_columns, name_columns, read_declared_rows
 
 PLY_ELEMENT = re.compile(rb"(?m)^(element\s+(\S+)\s+)(\d+)")
 
@@ -38,8 +37,7 @@ def read_ply(path: Path, max_points: int) -> tuple[np.ndarray, dict[str, Any]]:
         has_lists = any(isinstance(entry, PlyListProperty) for entry in vertex.properties)
         if ply.text and ply.elements[0] is vertex and not has_lists:
             # plyfile parses text value by value in Python, which takes minutes on a survey.
-            body = islice(filter(bytes.strip, stream), counts[b"vertex"])
-            rows = read_declared_rows(body, vertex.dtype(), counts[b"vertex"])
+            rows = read_declared_rows(stream, vertex.dtype(), counts[b"vertex"])
             ply = PlyData.read(io.BytesIO(PLY_ELEMENT.sub(rb"\g<1>0", header, 1) + stream.read()))
             ply.elements = [vertex.describe(rows, "vertex", comments=vertex.comments), *ply.elements[1:]]
         else:
@@ -59,11 +57,7 @@ def read_las(path: Path, max_points: int) -> tuple[np.ndarray, dict[str, Any]]:
             raise InputError(f"cut short: the header declares {count:,} points")
         las = reader.read()
     names = [name.lower() if name in ("X", "Y", "Z") else name for name in las.point_format.dimension_names]
-    columns = {name: np.asarray(las[name]) for name in names}
-    fields = np.empty(count, [(name, values.dtype, values.shape[1:]) for name, values in columns.items()])
-    for name, values in columns.items():
-        fields[name] = values
-    return fields, {"header": las.header}
+    return join_columns({name: np.asarray(las[name]) for name in names}), {"header": las.header}
 
 
 def read_kitti(path: Path, max_points: int) -> tuple[np.ndarray, dict[str, Any]]:

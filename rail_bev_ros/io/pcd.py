@@ -27,6 +27,8 @@ def read_pcd(path: Path, max_points: int) -> tuple[np.ndarray, dict[str, Any]]:
         encoding = header["DATA"][0].lower()
         if encoding == "ascii":
             fields = read_declared_rows(stream, padded, count)
+            if stream.read(1 << 16).strip(b" \t\r\n\0"):
+                raise InputError(f"more rows of points than the {count:,} that the header declares")
         elif encoding == "binary":
             fields = np.frombuffer(_read_bytes(stream, count * padded.itemsize), padded)
         elif encoding == "binary_compressed":

@@ -1,11 +1,13 @@
 """Points as rows of text: delimited files, and the bodies of ASCII PCD and PLY."""
 
+import csv
+import io
 import re
 import warnings
-from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -16,6 +18,9 @@ AXES = {"easting": "x", "east": "x", "northing": "y", "north": "y", "elevation":
 MAX_TITLE_LINES = 100
 MAX_ROW_BYTES = 200
 ROUNDING_LIMIT = 1e-3
+MAX_LINE_CHARACTERS = 10_000
+BOM = "\ufeff"
+NUMERIC = re.compile(r"[-+\u2212]?([.,]?\d[\d.,']*(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
 
 
 def name_columns(table: np.ndarray, names: list[str] | None = None) -> np.ndarray:
@@ -34,41 +39,55 @@ def name_columns(table: np.ndarray, names: list[str] | None = None) -> np.ndarra
     return np.ascontiguousarray(table).view([(name, table.dtype) for name in names])[:, 0]
 
 
-def read_declared_rows(lines: Iterable[bytes], declared: np.dtype, count: int) -> np.ndarray:
-    """Read `count` rows of the type that a header declares.
+def read_declared_rows(stream: BinaryIO, declared: np.dtype, count: int) -> np.ndarray:
+    """Read `count` rows of the type that a header declares, and leave the file just past them.
 
     A field stays float64 where the declared type cannot hold what the text says, as with map coordinates
     or Unix times under a float32 header.
     """
-    names = declared.names or ()
-    wide = [
-        (n, declared[n].base if declared[n].base.itemsize == 8 else "f8", declared[n].shape) for n in names
-    ]
     if count == 0:
         return np.zeros(0, declared)
+    kinds = {name: declared[name] for name in declared.names or ()}
+    wide = np.dtype(
+        [(n, kind.base if kind.base.itemsize == 8 else "f8", kind.shape) for n, kind in kinds.items()]
+    )
+    whole = any(wide[name].base.kind != "f" for name in kinds)  # 64-bit integers do not survive float64.
     with warnings.catch_warnings(action="ignore"):  # NumPy warns of blank lines and of an empty body.
-        rows = np.loadtxt(lines, np.dtype(wide), ndmin=1, encoding="latin-1")
+        if not whole and (fast := _parse_file(stream.name, stream.tell(), wide.itemsize // 8, None, count)):
+            rows = fast[0].view(wide)[:, 0]
+            stream.seek(fast[1], io.SEEK_CUR)
+        else:
+            rows = np.loadtxt(islice(filter(bytes.strip, stream), count), wide, ndmin=1, encoding="latin-1")
         if len(rows) != count:
             raise InputError(f"{len(rows):,} rows of points where the header declares {count:,}")
-        narrow = rows.astype(declared)
-        lossy = [
-            name
-            for name in names
+        columns = {}
+        for name, kind in kinds.items():
+            narrow = rows[name].astype(kind.base)
             # Packed colours are bit patterns, not quantities.
-            if not name.startswith("rgb") and (np.abs(narrow[name] - rows[name]) > ROUNDING_LIMIT).any()
-        ]
-    return rows.astype([(n, (rows.dtype if n in lossy else declared)[n]) for n in names]) if lossy else narrow
+            lossy = not name.startswith("rgb") and (np.abs(narrow - rows[name]) > ROUNDING_LIMIT).any()
+            columns[name] = rows[name] if lossy else narrow
+    return join_columns(columns)
+
+
+def join_columns(columns: Mapping[str, np.ndarray]) -> np.ndarray:
+    """Arrays (N,) or (N, K) as one structured array."""
+    layout = [(name, values.dtype, values.shape[1:]) for name, values in columns.items()]
+    fields = np.empty(len(next(iter(columns.values()))), layout)
+    for name, values in columns.items():
+        fields[name] = values
+    return fields
 
 
 def read_text(path: Path, max_points: int) -> tuple[np.ndarray, dict[str, Any]]:
     """Fields (all float64) of a file split by spaces, tabs, commas or semicolons. A header is optional."""
     check_limit(path.stat().st_size, max_points * MAX_ROW_BYTES, "bytes of text")
-    with path.open(encoding="utf-8-sig", errors="replace") as stream:
+    with path.open(encoding="utf-8", errors="surrogateescape", newline="") as stream:
         titles: list[str] = []
-        for line in stream:
-            delimiter = _delimiter(line)
+        for line in iter(lambda: stream.readline(MAX_LINE_CHARACTERS), ""):
+            delimiter = _delimiter(line.lstrip(BOM))
             cells = _cells(line, delimiter)
-            if sum(map(_is_number, cells)) >= 3 and not line.lstrip().startswith(("#", "//")):
+            # A damaged first row must be reported as one, not passed over as a title.
+            if _is_row(cells):
                 break
             titles.append(line)
             if len(titles) > MAX_TITLE_LINES:
@@ -76,22 +95,34 @@ def read_text(path: Path, max_points: int) -> tuple[np.ndarray, dict[str, Any]]:
         else:
             raise InputError("no row of x, y, z numbers in UTF-8 text")
         names = _header(titles, delimiter, len(cells))
-        # Beside a header, a column of words is a point's name or code; with none it could hide an axis.
-        used = [index for index, cell in enumerate(cells) if names is None or _is_number(cell) or not cell]
-        lines = chain([line], stream)
-        try:
-            table = _load(lines, delimiter, None if len(used) == len(cells) else used, max_points + 1)
-        except ValueError:
+        # Beside a header, a column that is words in this row may be a point's name or code.
+        used = [
+            index
+            for index, cell in enumerate(cells)
+            if names is None or names[index] in (*"xyz", "intensity") or NUMERIC.fullmatch(cell)
+        ]
+        start = len(("".join(titles) or BOM * line.startswith(BOM)).encode(errors="surrogateescape"))
+        fast = _parse_file(path, start, len(cells), delimiter, max_points + 1)
+        if fast is None:
             stream.seek(0)
-            table = _load(
-                _tidy_rows(stream, len(titles), delimiter, len(cells), used), None, None, max_points + 1
-            )
+            rows = _tidy_rows(stream, len(titles), delimiter, len(cells), used)
+        table = fast[0] if fast else np.loadtxt(islice(rows, max_points + 1), ndmin=2)
     check_limit(len(table), max_points, "or more points")
     return name_columns(table, names and [names[index] for index in used]), {}
 
 
-def _load(lines: Iterable[str], delimiter: str | None, used: list[int] | None, limit: int) -> np.ndarray:
-    return np.loadtxt(islice(lines, limit), delimiter=delimiter, usecols=used, quotechar='"', ndmin=2)
+def _parse_file(
+    path: Path | str, start: int, width: int, delimiter: str | None, limit: int
+) -> tuple[np.ndarray, int] | None:
+    from rail_bev_ros.io.number_rows import parse_rows  # Only text needs Numba.
+
+    return parse_rows(np.asarray(np.memmap(path, np.uint8, "r"))[start:], width, delimiter, limit)
+
+
+def _is_row(cells: list[str]) -> bool:
+    """Whether a line is data: a title is mostly words, a comment is marked, a point count stands alone."""
+    numbers = sum(NUMERIC.fullmatch(cell) is not None for cell in cells)
+    return (numbers >= 3 or numbers > max(len(cells) / 2, 1)) and not cells[0].startswith(("#", "//", "%"))
 
 
 def _tidy_rows(
@@ -121,7 +152,13 @@ def _delimiter(line: str) -> str | None:
 
 
 def _cells(line: str, delimiter: str | None) -> list[str]:
-    cells = [cell.strip().strip('"') for cell in line.split(delimiter)]
+    line = line.lstrip(BOM)
+    parts = (
+        next(csv.reader([line.strip()], delimiter=delimiter, skipinitialspace=True))
+        if delimiter and '"' in line
+        else line.split(delimiter)
+    )
+    cells = [cell.strip().strip('"') for cell in parts]
     while cells and not cells[-1]:
         cells.pop()
     return cells
@@ -140,13 +177,15 @@ def _header(titles: list[str], delimiter: str | None, width: int) -> list[str] |
     for line in reversed(titles):
         if re.search(r"[\[(]\s*(mm|cm|km|ft|feet)\s*[\])]", line, re.IGNORECASE):
             raise InputError(f"the header {line.strip()[:80]!r} is not in metres")
-        cells = _cells(re.sub(r"\s*[\[(].*?[\])]", "", line).strip(" \n").lstrip("#/% "), delimiter)
+        cells = _cells(re.sub(r"\s*[\[(].*?[\])]", "", line).lstrip(f"{BOM}#/% "), delimiter)
         names = [re.sub(r"\W+", "_", cell.lower()) or f"column_{i + 1}" for i, cell in enumerate(cells)]
         names = [AXES[name] if AXES.get(name, name) not in names else name for name in names]
         if {"x", "y", "z"} <= set(names):
             if len(names) != width:
                 raise InputError(f"the header names {len(names)} columns but the first row has {width}")
             return names
-        if len(names) == width and delimiter and not line.lstrip().startswith(("#", "%")):
+        # A line of words with spaces between may be a title, but not if it names geographic coordinates.
+        is_header = delimiter and len(names) == width and not line.lstrip(f"{BOM} ").startswith(("#", "%"))
+        if is_header or {"lat", "latitude"} & set(names):
             raise InputError(f"the header {line.strip()[:80]!r} does not name the columns x, y and z")
     return None

@@ -9,7 +9,7 @@ from rail_bev_ros.onboard.settings import OnboardSettings
 from rail_bev_ros.viz import palette
 from rail_bev_ros.viz.birds_eye import birds_eye
 from rail_bev_ros.viz.camera_view import overlay
-from rail_bev_ros.viz.drawing import by_urgency, distance_m, text_width, write
+from rail_bev_ros.viz.drawing import by_urgency, distance_m, shortened, text_width, write
 
 WIDTH, HEIGHT = 1600, 896
 BANNER_PX, MAP_PX, VIEW_PX, GAP_PX = 64, 560, 672, 4
@@ -59,7 +59,7 @@ def _draw_banner(banner: np.ndarray, status: Status, speed_mps: float | None) ->
     if status.stopping_m is not None:
         motion += f", stops in {status.stopping_m:.0f} m"
     right = WIDTH - 20 - text_width(motion, 0.65)
-    write(banner[:, : right - 10], status.reason, (MAP_PX + 24, 40), 0.65)
+    write(banner, shortened(status.reason, right - MAP_PX - 40, 0.65), (MAP_PX + 24, 40), 0.65)
     write(banner, motion, (right, 40), 0.65, palette.AMBER if status.can_stop is False else palette.TEXT)
 
 
@@ -71,7 +71,8 @@ def _draw_list(panel: np.ndarray, perception: Perception) -> None:
             write(panel, text, (column, 49 + 24 * row), 0.55, palette.ZONE_COLOURS[obstacle.zone])
     sensors = "LiDAR and camera" if perception.camera_used else "LiDAR only"
     notes = [sensors, f"{len(perception.tracks)} tracks", f"{len(perception.obstacles)} obstacles"]
-    write(panel, "  |  ".join([*notes, *perception.warnings]), (20, 149), 0.48, palette.FAINT_TEXT)
+    line = shortened("  |  ".join([*notes, *perception.warnings]), panel.shape[1] - 40, 0.48)
+    write(panel, line, (20, 149), 0.48, palette.FAINT_TEXT)
 
 
 def _cells(obstacle: Obstacle) -> list[str]:

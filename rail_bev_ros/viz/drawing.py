@@ -20,7 +20,8 @@ Projection = Callable[[np.ndarray], np.ndarray]
 
 FONT = cv2.FONT_HERSHEY_SIMPLEX
 SUBPIXEL_BITS = 3
-MAX_TAGS = 12
+MAX_TAGS = 10
+RING_PX = 8
 _CORNERS = np.array(list(product((-0.5, 0.5), repeat=3)))
 _EDGES = np.array([(a, a | bit) for a in range(8) for bit in (1, 2, 4) if not a & bit])
 _LEVELS = np.linspace(min(palette.HEIGHT_COLOURS), max(palette.HEIGHT_COLOURS), 255)
@@ -60,6 +61,13 @@ def text_width(text: str, size: float = 0.5) -> int:
     return cv2.getTextSize(text, FONT, size, 2 if size > 0.8 else 1)[0][0]
 
 
+def shortened(text: str, width: int, size: float) -> str:
+    """The text, with its middle cut out if it is wider than `width` pixels."""
+    text = text[:1000]
+    keep = int(len(text) * width / max(text_width(text, size), 1) / 2.1)
+    return text if text_width(text, size) <= width else f"{text[:keep]}...{text[len(text) - keep :]}"
+
+
 def by_urgency(obstacles: Sequence[Obstacle]) -> list[Obstacle]:
     return sorted(obstacles, key=lambda obstacle: (ZONES.index(obstacle.zone), distance_m(obstacle)))
 
@@ -87,10 +95,16 @@ def draw_scene(
         _draw_lines(picture, _box_corners(project, truth.boxes)[:, _EDGES], palette.TRUTH, 1)
     obstacles = by_urgency(perception.obstacles)
     corners = _box_corners(project, obstacles)
-    for zone in reversed(ZONES):
-        chosen = corners[[obstacle.zone == zone for obstacle in obstacles]]
-        _draw_lines(picture, chosen[:, _EDGES], palette.ZONE_COLOURS[zone], thickness + (zone == ZONES[0]))
     _draw_tags(picture, obstacles, corners)
+    for zone in reversed(ZONES):
+        chosen, colour = (
+            corners[[obstacle.zone == zone for obstacle in obstacles]],
+            palette.ZONE_COLOURS[zone],
+        )
+        _draw_lines(picture, chosen[:, _EDGES], colour, 2 if zone == ZONES[0] else 1)
+        # A person is a pixel or two from above.
+        for x, y in _fixed(chosen[np.ptp(chosen, axis=1).max(1) < RING_PX].mean(1)).tolist():
+            cv2.circle(picture, (x, y), RING_PX << SUBPIXEL_BITS, colour, 1, cv2.LINE_AA, SUBPIXEL_BITS)
 
 
 def _fixed(pixels: np.ndarray) -> np.ndarray:
@@ -161,7 +175,9 @@ def _draw_tags(picture: np.ndarray, obstacles: list[Obstacle], corners: np.ndarr
             continue
         text = f"{obstacle.label} {distance_m(obstacle):.0f} m"
         length = text_width(text, 0.45) + 8
-        x = int(min(np.nanmax(pixels[:, 0]) + 8, width - length))
+        first, last = np.nanmin(pixels[:, 0]), np.nanmax(pixels[:, 0])
+        # Tags point away from the middle, where the track is.
+        x = int(np.clip(first - 10 - length if last < 0.48 * width else last + 10, 0, width - length))
         y = int(max(np.nanmin(pixels[:, 1]) - 3, 20))
         if not any(x < right and left < x + length and abs(y - row) < 19 for left, right, row in taken):
             taken.append((x, x + length, y))
