@@ -18,7 +18,7 @@ _MOST_BOXES = 500
 
 
 class CenterPointPillar(nn.Module):
-    """Pillar features, a SECOND backbone and neck at a quarter of the pillar grid, and a head per quantity."""
+    """Pillar features, a SECOND backbone and neck at a stride of four, and a head per quantity."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -22,7 +22,7 @@ _SMALLEST_CAPACITY = 1 << 18
 
 
 class Detector:
-    """Loads and warms the model; None is the shipped one. `half` allows 16 bits where the hardware has them."""
+    """Loads and warms a model, by default the shipped one. `half` allows 16 bits on hardware with them."""
 
     def __init__(
         self,
@@ -77,7 +77,7 @@ class Detector:
             return graph(inputs)
 
     def _lens_of(self, camera: Camera) -> Tensor:
-        """How far the lens moves pixels (2, n, n), over twice the image's width and height about its middle."""
+        """How far the lens moves pixels (2, n, n), over an area twice the image's width and height."""
         key = (
             camera.width,
             camera.height,

@@ -8,7 +8,7 @@ from torch import Tensor
 
 
 class Graph:
-    """Captures `function` for inputs like `examples`. The first input may later have fewer rows: NaN pads it."""
+    """Captures `function` for inputs like `examples`. The first may later have fewer rows: NaN pads it."""
 
     def __init__(
         self, function: Callable[..., Sequence[Tensor]], examples: Sequence[Tensor], device: torch.device

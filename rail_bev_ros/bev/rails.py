@@ -17,7 +17,7 @@ _JERK = np.array([1.2e-3, 4e-4, 1e-4])
 
 
 def fit_tracks(ego: np.ndarray, others: np.ndarray, gauge_m: float) -> list[Track]:
-    """Tracks from control points (N, 8) as `RailBev.forward` gives them; the ego track, if any, comes first."""
+    """Tracks from control points (N, 8) as `RailBev.forward` gives them, the ego track first."""
     tracks = []
     ego = ego[ego[:, X] > -STATION_M / 2].astype(np.float64)
     score = float(ego[1:10, SCORE].mean())

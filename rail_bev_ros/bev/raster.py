@@ -34,7 +34,7 @@ class Raster(NamedTuple):
 
 
 def relative_intensity(intensity: Tensor) -> Tensor:
-    """Map (B, N) onto 0 to 1, with each cloud's geometric mean at 0.5, so that the sensor's scale drops out."""
+    """Map (B, N) onto 0 to 1, with each cloud's geometric mean at 0.5: the sensor's scale drops out."""
     lit = (intensity > 0) & (intensity < 1e30)
     logs = torch.where(lit, intensity, 1.0).log()
     mean = logs.sum(1, keepdim=True) / lit.sum(1, keepdim=True).clamp(min=1)

@@ -57,7 +57,7 @@ class _Residual(nn.Module):
 
 
 class _Attention(nn.Module):
-    """Lets the far field, where the rails return nothing, read the curve from the near field and the masts."""
+    """Lets the far field, where the rails return nothing, read the curve from near rails and masts."""
 
     def __init__(self, width: int) -> None:
         super().__init__()

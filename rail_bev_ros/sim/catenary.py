@@ -14,7 +14,7 @@ _UP = np.array([0.0, 0.0, 1.0])
 
 @dataclass
 class Catenary:
-    """The truth in the world: `masts` as (x, y, z of the foot, height), and `contact_wires` as (N, 3) lines."""
+    """In the world: `masts` as (x, y, z of the foot, height), and `contact_wires` as (N, 3) lines."""
 
     masts: list[np.ndarray] = field(default_factory=list)
     contact_wires: list[np.ndarray] = field(default_factory=list)
@@ -97,7 +97,7 @@ def _wires(
     out: Builder,
     truth: Catenary,
 ) -> np.ndarray:
-    """String one track. Returns the contact wire's point (N, 3) at each support; NaN where there is no track."""
+    """String one track. Returns the contact wire's point (N, 3) at each support, or NaN if none."""
     at = layout.alignment.at
     stagger = rng.uniform(0.2, 0.4) * (-1) ** np.arange(len(supports))
     d = at(supports, line.offset) + stagger - contact_m * np.sin(at(supports, layout.alignment.roll))

@@ -27,7 +27,7 @@ class Returns:
 
 
 def _pattern(lidar: Lidar, generator: torch.Generator) -> Tensor:
-    """For each ray (R, 5): its direction in the sensor's frame, its share of the sweep, and its range bias."""
+    """For each ray (R, 5): its direction from the sensor, its share of the sweep, and its range bias."""
     device = generator.device
     phase = torch.rand(3, generator=generator, device=device)
     if lidar.rings_deg is not None:
@@ -61,7 +61,7 @@ def _pattern(lidar: Lidar, generator: torch.Generator) -> Tensor:
 
 
 def rough_range(hits: Hits, at: Tensor, facing: Tensor, generator: torch.Generator) -> Tensor:
-    """Ranges (H,) with the relief of stones and grass: a lumpy field over the world points `at`, and scatter."""
+    """Ranges (H,) with the relief of stones and grass: lumps over the world points `at`, and scatter."""
     x, y = at[:, 0], at[:, 1]
     lumps = (x * 4.1 + 2 * (y * 3.3).sin()).sin() * (y * 7.3 + 2 * (x * 2.1).sin()).sin()
     scatter = torch.randn(len(at), generator=generator, device=at.device)

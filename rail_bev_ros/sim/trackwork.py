@@ -22,8 +22,10 @@ def build_trackwork(rng: np.random.Generator, layout: Layout, out: Builder) -> N
     ground = RailClass.GROUND
     asphalt = paint(rng, ground, (0.33, 0.33, 0.35))._replace(roughness_m=0.002, gloss=rng.uniform(0.55, 0.9))
     grass = paint(rng, ground, (0.3, 0.38, 0.17))._replace(roughness_m=rng.uniform(0.01, 0.05), gloss=0.45)
-    ballast = paint(rng, ground, (0.45, 0.4, 0.36))._replace(roughness_m=rng.uniform(0.004, 0.02), gloss=0.55)
-    sleeper = paint(rng, ground, (0.5, 0.47, 0.42))._replace(gloss=0.7)
+    ballast = paint(rng, ground, (0.45, 0.4, 0.36))._replace(
+        roughness_m=rng.uniform(0.005, 0.028), gloss=0.55
+    )
+    sleeper = paint(rng, ground, (0.5, 0.47, 0.42))._replace(roughness_m=rng.uniform(0, 0.015), gloss=0.7)
     steel = paint(rng, RailClass.RAIL, (0.28, 0.2, 0.16))._replace(gloss=rng.uniform(0.4, 0.8))
     steel = steel._replace(reflectivity=ballast.reflectivity * rng.lognormal(-0.45, 0.45))
 

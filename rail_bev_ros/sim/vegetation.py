@@ -60,10 +60,13 @@ def _weeds(rng: np.random.Generator, layout: Layout, out: Builder, leaf: Surface
     ground, width = layout.ground(s, d), rng.uniform(0.15, 0.7, len(s))
     height = rng.lognormal(np.log(rng.uniform(0.15, 0.4)), 0.55, len(s))
     top = _WEED_TOP_M - abs(layout.alignment.at(s, layout.alignment.roll)) * 1.9
+    # Some are mats of thin grass, which blur the rails over many metres.
+    mat = rng.random(len(s)) < rng.uniform(0, 0.3)
+    height = np.where(mat, height.clip(max=0.25), height)
     mown = layout.room(s, d) < 1.9 + width
     height = np.where(mown, np.minimum(height, top - ground), height).clip(0.02, 1.6)
-    size = xyz(width * rng.uniform(0.7, 2, len(s)), width, height * 1.6)
-    foliage = _foliage(rng, leaf, rng.lognormal(0.5, 0.8, len(s)))
+    size = xyz(width * rng.uniform(0.7, 2, len(s)) * (1 + 7 * mat), width * (1 + 1.5 * mat), height * 1.6)
+    foliage = _foliage(rng, leaf, rng.lognormal(0.5, 0.8, len(s)) / (1 + 5 * mat))
     out.upright(
         Shape.BALL,
         layout.alignment.world(s, d, ground - height * 0.6),

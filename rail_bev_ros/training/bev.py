@@ -74,7 +74,7 @@ class BevTask:
 
 
 def train_in_stages(network: RailBev, stages: Sequence[str], data: BevData, settings: LoopSettings) -> Path:
-    """Run the stages in turn, each in its own folder and on its share of the budget. Returns the model file."""
+    """Run the stages in turn, each in its own folder on its share of the budget. Returns the model."""
     if not stages or list(stages) != [stage for stage in _STAGE_SHARES if stage in stages]:
         raise InputError(
             f"stages {','.join(stages)!r}: expected some of {','.join(_STAGE_SHARES)}, in that order"
