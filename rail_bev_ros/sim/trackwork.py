@@ -34,6 +34,7 @@ def build_trackwork(rng: np.random.Generator, layout: Layout, out: Builder) -> N
     shoulder = rng.uniform(0, 0.08) * (rng.random() < 0.4)
     for index, line in enumerate(layout.lines):
         _bed(rng, layout, line, out, ballast, shoulder, track_owner(index))
+        _ridges(rng, layout, line, out, ballast)
         _sleepers(rng, layout, line, out, sleeper, steel, track_owner(index))
         _rails(rng, layout, line, out, steel, track_owner(index))
     if np.isfinite(layout.crossing[0]):
@@ -100,6 +101,17 @@ def _bed(
         size = rng.uniform((0.5, 0.3, 0.06), (6, 1.2, 0.32), (len(at), 3))
         foot = _beside(layout, line, at, rng.uniform(-2, 2, len(at)), layout.bed_m - 0.03 - size[:, 2] / 2)
         out.upright(Shape.BALL, foot, size, ballast, layout.alignment.yaw(at))
+
+
+def _ridges(rng: np.random.Generator, layout: Layout, line: Line, out: Builder, ballast: Surface) -> None:
+    """The long, low ridges that a ballast plough leaves beside a track."""
+    s = layout.alignment.s[line.laid][:60:2]
+    for _ in range(rng.integers(4)):
+        width = rng.uniform(0.4, 2.4)
+        across = rng.choice([-1, 1]) * (rng.uniform(0.95, 1.6) + width / 2) + 0.1 * wander(rng, s, 50)
+        spine = _beside(layout, line, s, across, layout.bed_m - 0.1 + 0.02 * wander(rng, s, 30))
+        free = layout.room(s, layout.alignment.at(s, line.offset) + across)[1:] > 0.8 + width / 2
+        out.beam(Shape.CYLINDER, spine[:-1][free], spine[1:][free], width, rng.uniform(0.25, 0.5), ballast)
 
 
 def _sleepers(
