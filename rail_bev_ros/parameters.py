@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import field, fields, is_dataclass, replace
 from pathlib import Path
+from types import NoneType
 from typing import Any, NamedTuple, TypeVar, get_args, get_origin, get_type_hints
 
 import yaml
@@ -16,7 +17,7 @@ _EXPECTED = {bool: "true or false", int: "a whole number", float: "a finite numb
 
 
 class Parameter(NamedTuple):
-    """One setting under its dotted name. `kind` is bool, int, float, str, or a tuple of one of them."""
+    """A setting by its dotted name. `kind` is bool, int, float, str or Path; or a tuple of one, or optional."""
 
     name: str
     value: Any
@@ -98,6 +99,10 @@ def _replaced(settings: Any, values: Mapping[str, Any], prefix: str) -> Any:
 
 def _checked(parameter: Parameter, value: Any) -> Any:
     name, kind = parameter.name, parameter.kind
+    if NoneType in get_args(kind):
+        return None if value is None else _checked(parameter._replace(kind=get_args(kind)[0]), value)
+    if kind is Path:
+        return Path(_checked(parameter._replace(kind=str), value))
     if get_origin(kind) is tuple:
         if isinstance(value, str | Mapping) or not hasattr(value, "__iter__"):
             raise InputError(f"{name}: expected a list, got {value!r}")

@@ -10,11 +10,10 @@ from rich.console import Console
 from rich.progress import track
 from rich.table import Table
 
+from rail_bev_ros.cli.bench import Device, Model
+
 if TYPE_CHECKING:
     from rail_bev_ros.evaluation.clearance_scores import Figure
-
-Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N, for the simulator and the network.")]
-Model = Annotated[Path | None, typer.Option(help="TorchScript file instead of the shipped weights.")]
 
 
 def bench_clearance(

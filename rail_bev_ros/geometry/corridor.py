@@ -18,8 +18,8 @@ class Corridor:
     """
 
     def __init__(self, track: Track, start_m: float = 0.0) -> None:
-        rails = (np.ascontiguousarray(rail, np.float64) for rail in (track.left, track.right))
-        self.stations = lay_stations(*rails, float(start_m))
+        left, right = (np.ascontiguousarray(rail, np.float64) for rail in (track.left, track.right))
+        self.stations = lay_stations(left, right, float(start_m))
 
     @property
     def along(self) -> np.ndarray:
@@ -79,8 +79,8 @@ def _cross(station: np.ndarray, a: int, b: int, product: int) -> None:
         station[product + k] = station[a + m] * station[b + n] - station[a + n] * station[b + m]
 
 
-@njit(cache=True, fastmath=True, forceinline=True)
-def offset(stations: np.ndarray, i: int, axis: int, x: float, y: float, z: float) -> float:
+@njit(cache=True, fastmath={"contract"}, forceinline=True)
+def offset(stations: np.ndarray, i: int | np.uintp, axis: int, x: float, y: float, z: float) -> float:
     """A point's distance from station `i` along one of its axes."""
     return (
         (x - stations[i, 0]) * stations[i, axis]

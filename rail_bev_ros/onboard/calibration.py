@@ -101,10 +101,10 @@ def _fit_scan(xyz: np.ndarray, guess: np.ndarray, spacing_m: float) -> _Fit | No
     return None
 
 
-def _fit_rails(xyz: np.ndarray, pose: np.ndarray, spacing_m: float) -> _Fit | None:
+def _fit_rails(xyz: np.ndarray, rough: np.ndarray, spacing_m: float) -> _Fit | None:
     """Refine a rough pose, with spacing and curvature free. None unless the ridges are rails."""
-    xyz = xyz[np.abs(transform(pose, xyz)[:, 1]) < spacing_m / 2 + 1]
-    pose = _level_on_rails(xyz, pose, spacing_m)
+    xyz = xyz[np.abs(transform(rough, xyz)[:, 1]) < spacing_m / 2 + 1]
+    pose = _level_on_rails(xyz, rough, spacing_m)
     if pose is None:
         return None
 

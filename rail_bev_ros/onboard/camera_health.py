@@ -4,13 +4,11 @@ import numpy as np
 
 from rail_bev_ros.geometry.cameras import Camera
 
-_LINE_AHEAD = np.array([[x, 0.0, 1.0, 1.0] for x in (15, 30, 60, 120)]).T
+_LINE_AHEAD = np.array([[x, 0.0, 1.0] for x in (15, 30, 60, 120)]).T
 
 
-def camera_fault(image: np.ndarray, camera: Camera | None) -> str:
+def camera_fault(image: np.ndarray, camera: Camera) -> str:
     """Why the camera must be left out, or ''."""
-    if camera is None:
-        return "it has no calibration"
     height, width = image.shape[:2]
     if (width, height) != (camera.width, camera.height):
         return f"its calibration is for {camera.width}x{camera.height} pixels, its image {width}x{height}"
@@ -35,7 +33,7 @@ def _calibration_fault(camera: Camera) -> str:
     x, y, z = camera.pose[:3, 3].tolist()
     if abs(x) > 40 or abs(y) > 6 or not 0 < z < 7:
         return f"the camera is at ({x:.1f}, {y:.1f}, {z:.1f}) m, which is not on the train"
-    u, v, depth = camera.intrinsics @ camera.pose[:3, :3].T @ (_LINE_AHEAD[:3] - camera.pose[:3, 3:])
+    u, v, depth = camera.intrinsics @ camera.pose[:3, :3].T @ (_LINE_AHEAD - camera.pose[:3, 3:])
     if not ((u > 0) & (u < camera.width * depth) & (v > 0) & (v < camera.height * depth)).any():
         return "the camera does not face the line ahead"
     return ""

@@ -7,15 +7,24 @@ import numpy as np
 from rail_bev_ros.geometry.profiles import Profile, half_width_at
 from rail_bev_ros.geometry.scenes import Frame
 from rail_bev_ros.onboard.bed import lowest_returns, rail_top
-from rail_bev_ros.onboard.health import mount_fault
+from rail_bev_ros.onboard.health import mount_fault, why_no_track
 from rail_bev_ros.onboard.intrusions import find_intrusions
 from rail_bev_ros.onboard.rays import trace_rays
-from rail_bev_ros.onboard.results import Obstacle, Status
+from rail_bev_ros.onboard.results import Obstacle, Status, unknown
 from rail_bev_ros.onboard.routes import Route
 from rail_bev_ros.onboard.settings import OnboardSettings, TrainSettings
 from rail_bev_ros.onboard.swath import cut_swath
 from rail_bev_ros.onboard.visibility import View, assess_view
-from rail_bev_ros.onboard.zones import FROM, IN_DOUBT, IN_GAUGE, ROUTE, ZONE, intrusion_table
+from rail_bev_ros.onboard.zones import (
+    FROM,
+    IN_DOUBT,
+    IN_GAUGE,
+    ROUTE,
+    ZONE,
+    intrusion_table,
+    object_table,
+    place_boxes,
+)
 
 MAX_DOUBTS = 3  # Far along a tunnel or a platform there are dozens, and only the nearest matter.
 _SAME_PLACE_M = 2.0  # The view ends at the last whole metre before an obstacle, not on it.
@@ -23,7 +32,7 @@ _ON_BRANCH = " on the other branch of the switch"
 
 
 class Survey(NamedTuple):
-    """What the points say of all routes: intrusions as an object table, the shortest view, a wrong mount."""
+    """What the points say of all routes: intrusions as an object table, the shortest view; or a fault."""
 
     intrusions: np.ndarray
     view: View
@@ -31,12 +40,16 @@ class Survey(NamedTuple):
 
 
 def survey_routes(frame: Frame, routes: list[Route], profile: Profile, settings: OnboardSettings) -> Survey:
+    if not routes:
+        return _faulty(why_no_track(frame.points))
     height, margin = settings.clearance.min_height_m, settings.clearance.edge_margin_m
     watched_m = half_width_at(profile.corners, height + 1e-3) - margin
-    tables, views, fault = [], [], ""
+    tables, views = [], []
     for index, route in enumerate(routes):
         swath = cut_swath(frame.points, route, profile.half_width_m)
         lowest = lowest_returns(swath.coordinates, len(route.stations))
+        if index == 0 and (fault := mount_fault(route, lowest)):
+            return _faulty(fault)
         top = rail_top(lowest, route.sigma)
         found = find_intrusions(
             swath.coordinates, route.sigma, top, profile.corners, height, margin, route.length_m
@@ -44,10 +57,15 @@ def survey_routes(frame: Frame, routes: list[Route], profile: Profile, settings:
         doubts = [intrusion for intrusion in found if intrusion.sure_m is None][:MAX_DOUBTS]
         tables.append(intrusion_table([i for i in found if i.sure_m is not None] + doubts, route, index))
         views.append(assess_view(route, trace_rays(frame, route, swath, top, height), watched_m, height))
-        fault = fault if index else mount_fault(route, lowest)
     shortest = min(views, key=lambda view: view.seen_m)
     limit = shortest.limit + ("" if shortest is views[0] else _ON_BRANCH)
-    return Survey(_without_repeats(tables), View(views[0].blind_m, shortest.seen_m, limit), fault)
+    intrusions = _without_repeats(tables)
+    place_boxes(intrusions, routes[:1], profile, 0)
+    return Survey(intrusions, View(views[0].blind_m, shortest.seen_m, limit), "")
+
+
+def _faulty(fault: str) -> Survey:
+    return Survey(object_table([]), View(0.0, 0.0, ""), fault)
 
 
 def _without_repeats(tables: list[np.ndarray]) -> np.ndarray:
@@ -61,14 +79,16 @@ def _without_repeats(tables: list[np.ndarray]) -> np.ndarray:
 
 
 def assess_clearance(
-    view: View,
+    survey: Survey,
     table: np.ndarray,
     obstacles: list[Obstacle],
     speed_mps: float | None,
     settings: OnboardSettings,
 ) -> Status:
     """The status, given the published objects both as a table and as obstacles."""
-    limits, allowed_m = settings.clearance, settings.lidar.blind_zone_m
+    if survey.fault:
+        return unknown(0.0, survey.fault, settings).status
+    view, limits, allowed_m = survey.view, settings.clearance, settings.lidar.blind_zone_m
     blocked_m, blocker = _nearest(table, obstacles, IN_GAUGE, "in gauge")
     doubt_m, doubt = _nearest(table, obstacles, IN_DOUBT, "may be in gauge")
     in_view = view.blind_m <= allowed_m and view.blind_m < view.seen_m

@@ -72,8 +72,8 @@ def _fill_voxels(
     capacity = min(len(coordinates), len(grid))
     cells, voxels, count = np.empty(capacity, np.intp), np.empty((capacity, 9), np.float32), 0
     floor = np.empty(len(top), np.float32)
-    for j in range(len(top)):
-        floor[j] = top[j, 0] + min_height - DOUBT_SIGMAS * top[j, 1]
+    for i in range(len(top)):
+        floor[i] = top[i, 0] + min_height - DOUBT_SIGMAS * top[i, 1]
     roof = corners[-1, 1]
     for m in range(len(coordinates)):
         along = coordinates[m, 0]

@@ -47,7 +47,7 @@ def rough_mounts(xyz: np.ndarray, guess: np.ndarray, spacing_m: float) -> Iterat
             rails = [rail + ridges[yaw, rail : rail + 2].argmax() for rail in (right, right + apart)]
             top = tops[yaw, rails].sum() / max(ridges[yaw, rails].sum(), 1)
             turn = Rotation.from_euler("z", -_YAWS[yaw])
-            yield make_pose((guess[0, 3], -lateral[right], -top), turn) @ level
+            yield make_pose((guess[0, 3], -float(lateral[right]), -top), turn) @ level
             pairs[:, np.abs(lateral - lateral[right]) < 0.3] = 0
 
 

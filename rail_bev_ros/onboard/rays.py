@@ -42,7 +42,7 @@ def trace_rays(frame: Frame, route: Route, swath: Swath, top: np.ndarray, min_he
     if frame.origins is not None:
         # No sensor sits at rail top: that is the origin of a cloud that came in the train frame.
         origins = np.where(frame.origins[:, 2:] > 0.25, frame.origins, usual)
-        if frame.sensor is None:
+        if frame.sensor is None or len(frame.sensor) != len(frame.points):
             origins = origins.mean(axis=0, keepdims=True)
         else:
             sensor = np.ascontiguousarray(frame.sensor, np.uint8)

@@ -1,22 +1,53 @@
 """Structural refinement of the network's boxes: Rail-BEV's corridor step and its track-consistency step."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from numba import njit
 
+from rail_bev_ros.geometry.boxes import Box
 from rail_bev_ros.geometry.tracks import Track
-from rail_bev_ros.onboard.zones import FROM, IN_DOUBT, IN_GAUGE, LENGTH, ROUTE, SCORE, WIDTH, YAW, ZONE, X, Y
+from rail_bev_ros.onboard.settings import DetectionSettings
+from rail_bev_ros.onboard.tracking import Tracker
+from rail_bev_ros.onboard.zones import (
+    FROM,
+    IN_DOUBT,
+    IN_GAUGE,
+    LENGTH,
+    NEAR,
+    ROUTE,
+    SCORE,
+    WIDTH,
+    YAW,
+    ZONE,
+    X,
+    Y,
+)
 
 CORRIDOR_M = 8.0  # Platforms and the paths beside a track lie within this of its centre line.
 OFF_CORRIDOR_SCORE = 0.6
 _PADDING_M = 0.4
 
 
-def rescore_by_corridor(table: np.ndarray, tracks: Sequence[Track]) -> None:
+def rescore_by_corridor(table: np.ndarray, boxes: Sequence[Box], tracks: Sequence[Track]) -> list[Box]:
     """Lower the scores of boxes far from every track. Nothing is removed, and nothing near one is touched."""
     if tracks:
         _rescore(table, np.concatenate([track.left[:, :2] for track in tracks], dtype=np.float64))
+    return [replace(box, score=score) for box, score in zip(boxes, table[:, SCORE].tolist(), strict=True)]
+
+
+def choose_objects(
+    table: np.ndarray, intrusions: np.ndarray, tracker: Tracker, settings: DetectionSettings
+) -> np.ndarray:
+    """The objects to publish: strong boxes, weak ones that are confirmed, and what no box explains."""
+    published = table[:, SCORE] >= settings.min_score
+    weakest = settings.min_score / 2 if settings.recovery else np.inf
+    guarded = np.flatnonzero((table[:, SCORE] >= weakest) & (table[:, ZONE] <= NEAR))
+    if not published[guarded].all():
+        published[guarded] |= tracker.expects(table[guarded])
+    alone = _name_intrusions(table, published, intrusions, weakest)
+    return np.concatenate([table[published], intrusions[alone]])
 
 
 @njit(cache=True, fastmath=True)
@@ -32,7 +63,7 @@ def _rescore(table: np.ndarray, vertices: np.ndarray) -> None:
 
 
 @njit(cache=True)
-def name_intrusions(
+def _name_intrusions(
     table: np.ndarray, published: np.ndarray, intrusions: np.ndarray, weakest: float
 ) -> np.ndarray:
     """Let each intrusion join the best box around it, and return which of them (I,) found none.

@@ -3,6 +3,8 @@
 import numpy as np
 
 from rail_bev_ros.geometry.boxes import Box
+from rail_bev_ros.geometry.cameras import Camera
+from rail_bev_ros.geometry.frames import OPTICAL_IN_BODY, pose_from_xyz_rpy
 from rail_bev_ros.geometry.scenes import Detections, Frame
 from rail_bev_ros.geometry.tracks import Track
 
@@ -17,4 +19,7 @@ def rehearsal() -> tuple[Frame, Detections]:
     branch = straight + np.outer((ahead - 60) ** 2 / 600, [0, 1, 0])
     tracks = [Track.from_centre(straight, ego=True), Track.from_centre(branch[30:])]
     boxes = [Box("pedestrian", 0.9, (90, 0, 0.9), (0.6, 0.6, 1.8), 0)]
-    return Frame(0.0, np.vstack([bed, post]).astype(np.float32)), Detections(tracks, boxes)
+    mount = pose_from_xyz_rpy((0, 0, 2, 0, 0, 0)) @ OPTICAL_IN_BODY
+    camera = Camera(64, 48, np.array([[60.0, 0, 32], [0, 60, 24], [0, 0, 1]]), mount)
+    image = np.random.default_rng(0).integers(0, 255, (48, 64, 3), np.uint8)
+    return Frame(0.0, np.vstack([bed, post]).astype(np.float32), image, camera), Detections(tracks, boxes)

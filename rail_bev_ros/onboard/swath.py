@@ -29,7 +29,7 @@ def cut_swath(points: np.ndarray, route: Route, half_width_m: float) -> Swath:
     return Swath(*_cut(points, route.stations.astype(np.float32), half_width_m + 0.3, route.fork_m))
 
 
-@njit(cache=True, fastmath=True, error_model="numpy")
+@njit(cache=True, fastmath={"contract"}, error_model="numpy")
 def _cut(
     points: np.ndarray, stations: np.ndarray, near_reach: float, from_m: float
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -56,7 +56,7 @@ def _cut(
             continue
         at = np.uintp(np.int32(x - x0))
         aside = y - band[at, 0]
-        if abs(aside) >= band[at, 1]:
+        if not abs(aside) < band[at, 1]:
             continue
         if z < band[at, 2]:
             lane = np.uintp(np.int32(aside * np.float32(1 / LANE_M) + np.float32(LANES / 2)))

@@ -53,15 +53,14 @@ class FreezeWatch:
     """Notices a driver that keeps sending the same data. Real sensors never repeat their noise."""
 
     def __init__(self, repeats: int) -> None:
-        self._limit, self._repeats, self._last = repeats, 0, _ABSENT
+        self._limit, self._repeats = repeats, 0
+        self._last, self._sample = _ABSENT, b""
 
     def frozen(self, data: np.ndarray) -> bool:
-        last, self._last = self._last, data
-        same = (
-            last.shape == data.shape
-            and last[::997].tobytes() == data[::997].tobytes()
-            and last.tobytes() == data.tobytes()
-        )
+        # The sample is a copy, so a caller who refills one buffer is not taken for frozen.
+        last, before = self._last, self._sample
+        self._last, self._sample = data, data[::499].tobytes()
+        same = before == self._sample and np.array_equal(last, data, equal_nan=True)
         self._repeats = self._repeats + 1 if same and len(data) else 0
         return 0 < self._limit <= self._repeats
 
@@ -120,7 +119,7 @@ class SweepMerger:
             if not kept:
                 faults.append(f"{sweep.name} has no valid points among its {len(sweep.xyz):,}")
             sensor[count : count + kept] = index
-            count += kept
+            count += int(kept)
         return MergedFrame(
             stamp,
             points[:count],
@@ -168,7 +167,7 @@ def _write_points(
     out: np.ndarray,
     masked: bool,
     moving: bool,
-) -> int:
+) -> np.intp:
     xx, xy, xz, x0 = mount[0, 0], mount[0, 1], mount[0, 2], mount[0, 3]
     yx, yy, yz, y0 = mount[1, 0], mount[1, 1], mount[1, 2], mount[1, 3]
     zx, zy, zz, z0 = mount[2, 0], mount[2, 1], mount[2, 2], mount[2, 3]
@@ -209,7 +208,7 @@ def _mount_points(
     body: np.ndarray,
     numbers: np.ndarray,
     out: np.ndarray,
-) -> int:
+) -> np.intp:
     """Write the valid points to `out` (N, 4), as they lie in the train frame at the frame's stamp.
 
     `numbers` are the sweep's lag, the speed, the yaw rate and the highest intensity. Each call below

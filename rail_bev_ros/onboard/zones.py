@@ -9,7 +9,7 @@ from numba import njit
 
 from rail_bev_ros.geometry.boxes import LABELS, Box
 from rail_bev_ros.geometry.corridor import FORWARD, LEFT, UP, locate
-from rail_bev_ros.geometry.profiles import half_width_at
+from rail_bev_ros.geometry.profiles import Profile, half_width_at
 from rail_bev_ros.onboard.intrusions import Intrusion
 from rail_bev_ros.onboard.results import UNCLASSIFIED, Obstacle
 from rail_bev_ros.onboard.routes import Route
@@ -94,8 +94,14 @@ def _box_clusters(clusters: np.ndarray, stations: np.ndarray, route: int) -> np.
     return table
 
 
+def place_boxes(table: np.ndarray, routes: Sequence[Route], profile: Profile, near_m: float) -> None:
+    """Give each object its place beside the ego route, and each box the worst of its zones on any route."""
+    for index, route in enumerate(routes):
+        _place(table, route.stations, route.sigma, route.length_m, index, profile.corners, float(near_m))
+
+
 @njit(cache=True)
-def place_on_route(
+def _place(
     table: np.ndarray,
     stations: np.ndarray,
     sigma: np.ndarray,
@@ -104,7 +110,6 @@ def place_on_route(
     corners: np.ndarray,
     near: float,
 ) -> None:
-    """Give each box its zone on a route where that is worse than the one it has. Route 0 gives its place."""
     for row in table:
         along, lateral, height = locate(stations, int(row[X]), row[X], row[Y], row[Z])
         if route == 0:

@@ -42,6 +42,12 @@ def test_a_bad_cloud_is_unknown_and_the_next_one_works(points, spoil, cause):
     assert line.process(Frame(0.1, points)).status.state == "clear"
 
 
+def test_a_frame_made_by_hand_may_hold_anything(points):
+    wild = np.random.default_rng(0).choice([np.nan, np.inf, -np.inf, 1e30, -1e30, 20, 0], (500, 4))
+    wild = wild[np.abs(wild[:, :3]).max(axis=1) != 20]
+    assert judge(np.vstack([points, wild])).status.clear_m > 100
+
+
 def test_a_frozen_cloud_is_unknown_until_it_changes(points):
     line = pipeline()
     results = [line.process(Frame(k / 10, points.copy())).status for k in range(5)]
