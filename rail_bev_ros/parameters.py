@@ -17,7 +17,7 @@ _EXPECTED = {bool: "true or false", int: "a whole number", float: "a finite numb
 
 
 class Parameter(NamedTuple):
-    """A setting by its dotted name. `kind` is bool, int, float, str or Path; or a tuple of one, or optional."""
+    """A setting by its dotted name. `kind` is bool, int, float, str or Path, in a tuple or optional too."""
 
     name: str
     value: Any

@@ -1,6 +1,7 @@
 """Runs the clearance benchmark: simulated frames of the OSDaR23 rig through the whole pipeline."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,7 +20,7 @@ class _Trials(Dataset):
         return build_trial(seed)
 
 
-def _unchanged(item: tuple[Trial, Scene]) -> tuple[Trial, Scene]:
+def _unchanged(item: Any) -> Any:
     return item
 
 

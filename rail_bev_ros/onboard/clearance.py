@@ -86,8 +86,9 @@ def assess_clearance(
     settings: OnboardSettings,
 ) -> Status:
     """The status, given the published objects both as a table and as obstacles."""
+    stopping_m = None if speed_mps is None else round(stopping_distance(speed_mps, settings.train), 1)
     if survey.fault:
-        return unknown(0.0, survey.fault, settings).status
+        return unknown(0.0, survey.fault, settings).status._replace(stopping_m=stopping_m)
     view, limits, allowed_m = survey.view, settings.clearance, settings.lidar.blind_zone_m
     blocked_m, blocker = _nearest(table, obstacles, IN_GAUGE, "in gauge")
     doubt_m, doubt = _nearest(table, obstacles, IN_DOUBT, "may be in gauge")
@@ -107,7 +108,7 @@ def assess_clearance(
         "clear" if in_view else "unknown",
         round(clear_m, 2),
         reason,
-        None if speed_mps is None else round(stopping_distance(speed_mps, settings.train), 1),
+        stopping_m,
         limits.min_height_m,
         limits.edge_margin_m,
         round(view.seen_m, 2) if in_view else 0.0,

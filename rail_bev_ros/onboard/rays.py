@@ -67,7 +67,7 @@ def origins_by_station(stations: np.ndarray, origins: np.ndarray) -> np.ndarray:
 
 @njit(cache=True, fastmath=True, error_model="numpy", inline="always")
 def crossing(
-    stations: np.ndarray, j: int, eyes: np.ndarray, k: int, x: float, y: float, z: float
+    stations: np.ndarray, j: int | np.uintp, eyes: np.ndarray, k: int | np.uintp, x: float, y: float, z: float
 ) -> tuple[float, float]:
     """Lateral offset and height at which the ray from origin `k` to a point crosses station `j`."""
     behind, left, up = eyes[k, j, 0], eyes[k, j, 1], eyes[k, j, 2]

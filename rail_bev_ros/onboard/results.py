@@ -137,7 +137,7 @@ _quoted = lru_cache(json.dumps)
 def _obstacle_json(obstacle: Obstacle) -> str:
     """With hundreds of objects in view, `json` would take twice as long as this."""
     number, label, score, center, size, yaw, velocity, zone, *optional = obstacle
-    optional = ["null" if value is None else f"{value:.3f}" for value in optional]
+    rest = ["null" if value is None else f"{value:.3f}" for value in optional]
     return _OBSTACLE % (
         number,
         _quoted(label),
@@ -147,7 +147,7 @@ def _obstacle_json(obstacle: Obstacle) -> str:
         yaw,
         *velocity,
         _quoted(zone),
-        *optional,
+        *rest,
     )
 
 
