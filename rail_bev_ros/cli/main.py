@@ -8,6 +8,7 @@ from rail_bev_ros.cli.bench import bench
 from rail_bev_ros.cli.bench_clearance import bench_clearance, bench_soak
 from rail_bev_ros.cli.bench_dla import bench_dla
 from rail_bev_ros.cli.calibrate import calibrate
+from rail_bev_ros.cli.bench_formats import bench_formats
 from rail_bev_ros.cli.convert import convert
 from rail_bev_ros.cli.detect import detect
 from rail_bev_ros.cli.evaluate import evaluate
@@ -41,6 +42,7 @@ train.command("dla")(train_dla)
 bench.command("dla")(bench_dla)
 bench.command("clearance")(bench_clearance)
 bench.command("node")(bench_node)
+bench.command("formats")(bench_formats)
 bench.command("soak")(bench_soak)
 
 

@@ -1,0 +1,73 @@
+"""`rail-bev replay`, `demo` and `bench node`: the commands that need ROS 2."""
+
+import json
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rail_bev_ros.cli.segment import progress_bar
+from rail_bev_ros.errors import InputError
+from rail_bev_ros.nodes.main import require_ros
+
+
+def replay(
+    bag: Annotated[Path, typer.Argument(help="A bag folder, or an MCAP or sqlite3 file.")],
+    rate: Annotated[float, typer.Option(help="Times the recorded pace.")] = 1.0,
+    loop: Annotated[bool, typer.Option(help="Start again at the end, until Ctrl-C.")] = False,
+    wait: Annotated[bool, typer.Option(help="Start only once something subscribes to a cloud.")] = False,
+) -> None:
+    """Publish a bag over ROS 2, for machines without `ros2 bag`."""
+    require_ros()
+    from rail_bev_ros.io.bags import Bag
+    from rail_bev_ros.nodes.local import client_node
+    from rail_bev_ros.nodes.replay import Player
+
+    if not rate > 0:
+        raise InputError(f"--rate {rate}: expected more than 0")
+    with Bag(bag) as source, client_node("replay") as node:
+        player = Player(node, source)
+        for topic in player.skipped:
+            typer.echo(f"Left out, as its type is not installed: {topic}", err=True)
+        typer.echo(f"Publishing {', '.join(player.publishers)}{', once subscribed to' * wait}", err=True)
+        while wait and not player.heard:
+            time.sleep(0.1)
+        time.sleep(1)  # Subscribers that are already running must discover the topics first.
+        total = sum(source.topics[topic].count for topic in player.publishers)
+        with progress_bar() as progress:
+            while True:
+                for count, _ in enumerate(player.play(rate), 1):
+                    progress("Replaying", count / total)
+                if not loop:
+                    break
+                time.sleep(0.1 / rate)
+
+
+def demo(
+    out: Annotated[Path, typer.Option(help="Folder for the video, the summary and the bag.")] = Path(
+        "out/demo"
+    ),
+    frames: Annotated[int, typer.Option(help="Frames to simulate, at 10 Hz.")] = 40,
+    model: Annotated[Path | None, typer.Option(help="Rail-BEV model instead of the shipped one.")] = None,
+) -> None:
+    """Simulate a run towards a person on the track, replay it into the onboard node, and film the results."""
+    require_ros()
+    from rail_bev_ros.nodes.demo import run_demo
+
+    with progress_bar() as progress:
+        typer.echo(run_demo(out, frames, model, progress))
+
+
+def bench_node(
+    frames: Annotated[int, typer.Option(min=10, help="Frames in each measurement.")] = 1000,
+    model: Annotated[Path | None, typer.Option(help="Rail-BEV model instead of the shipped one.")] = None,
+    device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")] = "cpu",
+    camera: Annotated[bool, typer.Option(help="Send a 2464 x 1600 image with each cloud.")] = True,
+) -> None:
+    """Time frames through the onboard node over DDS, beside the pipeline alone."""
+    require_ros()
+    from rail_bev_ros.nodes.benchmark import measure_node
+
+    with progress_bar() as progress:
+        typer.echo(json.dumps(measure_node(frames, model, device, camera, progress), indent=2))

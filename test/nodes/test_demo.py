@@ -1,0 +1,16 @@
+import json
+import subprocess
+import sys
+
+import cv2
+import pytest
+
+
+def test_the_demo_films_the_person_that_the_node_found(ros, tmp_path):
+    command = [sys.executable, "-m", "rail_bev_ros", "demo", "--frames", "3", "--out", str(tmp_path)]
+    printed = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    assert printed == (tmp_path / "summary.txt").read_text() and "3 with the camera: 3 blocked" in printed
+    results = [json.loads(line) for line in (tmp_path / "frames.jsonl").read_text().splitlines()]
+    assert [result["status"]["clear_m"] for result in results] == pytest.approx([32.4, 31.2, 30], abs=1)
+    assert cv2.VideoCapture(str(tmp_path / "demo.mp4")).get(cv2.CAP_PROP_FRAME_COUNT) == 3
+    assert cv2.imread(str(tmp_path / "demo.jpg")).std() > 20

@@ -1,0 +1,53 @@
+"""A node that cannot start says why in one line. Ctrl-C is clean whenever it comes."""
+
+import time
+
+import pytest
+
+pytest.importorskip("rclpy")
+
+import psutil
+from ros_train import WARN, says, started_train
+from sensor_msgs.msg import Image, PointCloud2
+
+from rail_bev_ros.nodes.local import NodeProcess
+
+
+@pytest.mark.parametrize(
+    ("node", "parameters", "words"),
+    [
+        ("onboard", {"model": "absent.pt"}, "absent.pt: no such model file"),
+        ("onboard", {"model": __file__}, "damaged"),
+        ("onboard", {"device": "cuda:99"}, "GPUs"),
+        ("onboard", {"clearance.profile": "G7"}, "expected G2"),
+        ("onboard", {"lidar.poze": [0.0] * 6}, "did you mean lidar.pose"),
+        ("onboard", {"lidar.pose": [0, 0, 1.5, 0, 0, 0]}, "decimal point"),
+        ("onboard", {"node.wait_s": -1}, "node.wait_s: -1 is outside"),
+        ("onboard", {"lidar.extra_topics": ["no spaces"]}, "no spaces"),
+        ("onboard", {"config": "absent.yaml"}, "absent.yaml: No such file"),
+        ("onboard", {"camera.calibration": "absent.yaml"}, "absent.yaml: No such file"),
+        ("segmentation", {"gauge_m": 1435}, "1435"),
+    ],
+)
+def test_a_bad_start_is_one_line_and_a_failure(ros, node, parameters, words):
+    with NodeProcess(node, parameters) as process:
+        assert process.popen.wait(120) == 1
+        (line,) = (line for line in process.log.splitlines() if "[rcl]" not in line)
+    assert line.startswith(f"{node}: ") and words in line
+
+
+def test_ctrl_c_while_it_loads(ros):
+    with NodeProcess("onboard") as process:
+        while not any("numpy" in part.path for part in psutil.Process(process.popen.pid).memory_maps()):
+            time.sleep(0.02)
+        assert process.stop() == 0 and not process.log
+
+
+def test_a_result_that_comes_too_late_is_unknown_even_while_simulated_time_stands_still(ros):
+    # Waiting for a camera that sends nothing takes longer than a result may.
+    with started_train({"node.stale_s": 0.2, "node.wait_s": 0.4, "use_sim_time": True}) as train:
+        train.publisher(Image)
+        train.diagnosed("camera", WARN, "no image yet")
+        train.connect([train.publisher(PointCloud2)])
+        train.publish(train.cloud())
+        assert says("past node.stale_s")(train.result_at(f"/{train.name}/output/result", train.stamp))
