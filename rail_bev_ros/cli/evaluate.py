@@ -126,7 +126,11 @@ def _score(
     else:
         data = LabelledFrames([source], settings, parts, split, default_split="test")
         notes += [f"{file}: missing" for file in data.missing]
-        name, total = f"{source}{f', split {split}' if split else ''}", min(len(data), frames or len(data))
+        sequences = ", ".join(path.stem.removesuffix("_labels") for path in data.sources if path != source)
+        name, total = (
+            f"{source} ({sequences})" if sequences else str(source),
+            min(len(data), frames or len(data)),
+        )
         samples = islice(stored.stored_samples(data, notes), total)
     return name, onboard.evaluate(options.counted(samples, total, "Scoring"), settings, sweep)
 

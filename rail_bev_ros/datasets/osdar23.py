@@ -35,7 +35,8 @@ def find_sequences(path: Path, split: str | None = None, default_split: str = "a
     """The label files at or under `path`: a label file, a sequence, or a folder of sequences.
 
     `split` is train, val or test, or sequence numbers such as `1.2,3.1`; every one of them must be there.
-    Without it, a folder that holds the whole data set gives `default_split`, and any other all that it holds.
+    Without it, a folder of several gives those that it has of `default_split`, so that training never
+    takes in the test sequences unasked.
     """
     if path.is_file():
         found = [path] if path.suffix.lower() == ".json" else []
@@ -45,8 +46,9 @@ def find_sequences(path: Path, split: str | None = None, default_split: str = "a
             filter(None, (sorted(path.glob(pattern), key=natural_order) for pattern in patterns)), []
         )
     by_number = {file.stem.removesuffix("_labels").rpartition("_")[2]: file for file in found}
-    split = split or (default_split if by_number.keys() >= set(" ".join(SPLITS.values()).split()) else "all")
-    if not found or split == "all":
+    if not split and len(found) > 1:
+        found = [by_number[n] for n in SPLITS.get(default_split, "").split() if n in by_number] or found
+    if not found or not split or split == "all":
         return found
     wanted = [name.rpartition("_")[2] for name in SPLITS.get(split, split).replace(",", " ").split()]
     if absent := [number for number in wanted if number not in by_number]:

@@ -143,6 +143,7 @@ class LabelledFrames:
         options = options or SourceOptions(cache=True)
         self.labels: list[Labels] = []
         self.missing: list[Path] = []
+        self.sources: list[Path] = []
         self._places: list[tuple[Recording, int]] = []
         for path in paths:
             recordings, before = (
@@ -151,6 +152,7 @@ class LabelledFrames:
             )
             missing = [file for recording in recordings for file in recording.missing()]
             self.missing += missing
+            self.sources += [recording.path for recording in recordings]
             for recording in recordings:
                 for index, labels in enumerate(recording.labels()):
                     if labels is not None:

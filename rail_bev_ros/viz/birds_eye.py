@@ -41,7 +41,7 @@ def birds_eye(
 
     picture = point_picture(size, *place(points[:, 0], points[:, 1]), points[:, 2])
     spacing = GRIDS_M[reach_m]
-    ahead, aside = np.arange(0, reach_m + 1, spacing), np.arange(-3, 4) * (spacing // 10 * 5)
+    ahead, aside = np.arange(0, reach_m + 1, spacing), np.arange(-2, 3) * (reach_m // 80 * 5)
     columns, rows = (values.astype(int).tolist() for values in place(ahead, aside))
     picture[rows] = np.maximum(picture[rows], palette.GRID)
     picture[:, columns] = np.maximum(picture[:, columns], palette.GRID)
