@@ -5,9 +5,11 @@ from typing import Annotated
 
 from typer import Option
 
+from rail_bev_ros.cli.bench import Device
+
 
 def bench_dla(
-    device: Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
+    device: Device = "auto",
     kernels: Annotated[bool, Option(help="Check and time the kernels instead of the networks.")] = False,
     out: Annotated[Path | None, Option(help="JSON file for the figures.")] = None,
 ) -> None:

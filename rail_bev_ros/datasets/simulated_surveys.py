@@ -46,7 +46,7 @@ def training_survey(seed: int) -> LabelledPoints:
         spec = _draw_spec(rng)
         cloud = as_labelled(simulate_survey(FIRST_TRAINING_SEED + int(rng.integers(2**60)), spec))
         # A scanner that stood in a bush saw nothing worth learning.
-        if (cloud.labels == RailClass.GROUND - 1).sum() > 2000:
+        if (cloud.labels == RailClass.GROUND - 1).sum() > 2000 and np.isfinite(cloud.xyz).all():
             return _spoil(rng, cloud, spec)
 
 

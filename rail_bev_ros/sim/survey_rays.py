@@ -6,8 +6,8 @@ from numba import njit
 from scipy.spatial import cKDTree
 from torch import Tensor
 
-from rail_bev_ros.sim.raycast import Hits, Stage, _unit_normal
-from rail_bev_ros.sim.solids import NO_OWNER, Shape, Solids, Surface
+from rail_bev_ros.sim.raycast import Hits, Stage
+from rail_bev_ros.sim.solids import Shape, Solids, Surface
 
 _LEAF = 2
 _BOX, _BALL, _TRIANGLE = int(Shape.BOX), int(Shape.BALL), int(Shape.TRIANGLE)
@@ -47,18 +47,7 @@ class TreeStage(Stage):
         rays = torch.cat([origins, directions], 1).numpy()
         reach, row, local = _trace(self.boxes, self.links, self.table, rays, seed)
         hit = np.flatnonzero(row >= 0)
-        solid = torch.from_numpy(self.order[row[hit]])
-        at = torch.from_numpy(local[hit])
-        at[:, 2] *= (self.owner[solid] >= NO_OWNER) | (self.shape[solid] != Shape.BOX)
-        normal = _unit_normal(self.shape[solid], at)
-        normal = torch.nn.functional.normalize((self.inverse[solid] * normal[..., None]).sum(1), dim=1)
-        return Hits(
-            torch.from_numpy(hit),
-            torch.from_numpy(reach[hit]),
-            normal,
-            self.surface[solid],
-            self.owner[solid],
-        )
+        return self.hits(*map(torch.from_numpy, (hit, reach[hit], self.order[row[hit]], local[hit])))
 
 
 def _build(bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

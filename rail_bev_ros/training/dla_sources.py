@@ -1,6 +1,7 @@
 """Where RailDLA-Net's training scans come from: the simulator, or labelled files."""
 
 import itertools
+import logging
 import multiprocessing
 from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, ProcessPoolExecutor, wait
@@ -44,11 +45,19 @@ class SimulatedScans:
         try:
             running = {pool.submit(_simulate, next(seeds)) for _ in range(2 * self.workers)}
             wait(running, return_when=FIRST_COMPLETED)
+            begun = False
             while True:
                 done = next((job for job in running if job.done()), None)
-                if done:
-                    running ^= {done, pool.submit(_simulate, next(seeds))}
-                yield Scan(*map(torch.from_numpy, done.result())).to(device) if done else None
+                if done is None:
+                    yield None
+                    continue
+                running ^= {done, pool.submit(_simulate, next(seeds))}
+                if begun and done.exception():
+                    # One freak scene among thousands is not worth a run.
+                    logging.warning("a simulated survey was skipped: %r", done.exception())
+                    continue
+                begun = True
+                yield Scan(*map(torch.from_numpy, done.result())).to(device)
         finally:
             pool.shutdown(cancel_futures=True)
 
