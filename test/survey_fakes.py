@@ -11,6 +11,7 @@ from rail_bev_ros.dla.settings import RAIL_CLASSES
 from rail_bev_ros.geometry.classes import RailClass
 from rail_bev_ros.geometry.corridor import Corridor
 from rail_bev_ros.geometry.tracks import Track
+from rail_bev_ros.mapping.features import resampled
 
 UTM = np.array([512_000.0, 5_403_000.0, 310.0])
 
@@ -108,6 +109,4 @@ class Site:
 
 def distance_to(line, points):
     """How far points (N, 3) lie from a polyline."""
-    places = np.arange(0, len(line) - 1, 0.004)
-    fine = np.column_stack([np.interp(places, np.arange(len(line)), column) for column in line.T])
-    return cKDTree(fine).query(points)[0]
+    return cKDTree(resampled(line, 0.002)).query(points)[0]

@@ -12,6 +12,7 @@ from rail_bev_ros.cli.bench_formats import bench_formats
 from rail_bev_ros.cli.convert import convert
 from rail_bev_ros.cli.detect import detect
 from rail_bev_ros.cli.evaluate import evaluate
+from rail_bev_ros.cli.bench_map import bench_map, bench_scale
 from rail_bev_ros.cli.map import map_command
 from rail_bev_ros.cli.replay import bench_node, demo, replay
 from rail_bev_ros.cli.segment import segment
@@ -44,6 +45,8 @@ bench.command("clearance")(bench_clearance)
 bench.command("node")(bench_node)
 bench.command("formats")(bench_formats)
 bench.command("soak")(bench_soak)
+bench.command("map")(bench_map)
+bench.command("scale")(bench_scale)
 
 
 def main() -> None:

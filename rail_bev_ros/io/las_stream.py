@@ -30,7 +30,7 @@ class LasStream:
         self.georeference = las_georeference(path, header)
 
     def chunks(self, size: int, geometry_only: bool = False) -> Iterator[np.ndarray]:
-        """Raw records. With `geometry_only`, fields other than position and intensity may be left undecoded."""
+        """Raw records. With `geometry_only`, all but position and intensity may be left undecoded."""
         layers = GEOMETRY_LAYERS if geometry_only else _Layer.all()
         with (
             blame(self.path, EXPECTED),
@@ -41,7 +41,7 @@ class LasStream:
 
     def geometry(self, records: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         """Coordinates (N, 3) in the file's units, and intensity (N,)."""
-        integers = np.ndarray((len(records), 3), "<i4", records, strides=(records.itemsize, 4))
+        integers = np.lib.stride_tricks.as_strided(records["X"], (len(records), 3), (records.strides[0], 4))
         xyz = integers * self.header.scales
         xyz += self.header.offsets
         return xyz, records["intensity"]

@@ -15,8 +15,7 @@ from rail_bev_ros.io.messages import decode_cloud
 from rail_bev_ros.mapping.jobs import Job, digest, fingerprint
 from rail_bev_ros.mapping.settings import MapSettings
 from rail_bev_ros.mapping.trajectory import Scan, Trajectory, find_trajectory
-from rail_bev_ros.onboard.sweeps import Sweep
-from rail_bev_ros.onboard.sweeps import _point_delays as point_delays
+from rail_bev_ros.onboard.sweeps import Sweep, point_delays
 
 MIN_RANGE_M = 1.5  # nearer returns are the train itself, and would be smeared along the whole track
 

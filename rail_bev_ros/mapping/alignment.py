@@ -13,7 +13,7 @@ from rail_bev_ros.mapping import rail_heads
 from rail_bev_ros.mapping.features import MappedTrack, chainage
 from rail_bev_ros.mapping.rail_heads import HEIGHT, HEIGHT_SIGMA, LATERAL, LATERAL_SIGMA, NEARBY
 from rail_bev_ros.mapping.survey import Survey
-from rail_bev_ros.mapping.tracing import Trace
+from rail_bev_ros.mapping.traces import Trace
 from rail_bev_ros.mapping.track_pieces import track_pieces
 
 PASSES = 2

@@ -64,6 +64,10 @@ class Mast:
     chainage_m: float
     distance_m: float
 
+    @property
+    def top(self) -> np.ndarray:
+        return self.foot + np.array([0, 0, self.height_m])
+
 
 @dataclass(frozen=True, eq=False)
 class Encroachment:
@@ -93,6 +97,13 @@ class LineMap:
             [replace(mast, foot=mast.foot + shift) for mast in self.masts],
             [replace(found, place=found.place + shift) for found in self.encroachments],
         )
+
+
+def resampled(line: np.ndarray, step_m: float) -> np.ndarray:
+    """A polyline with evenly spaced vertices, at most `step_m` apart."""
+    along = chainage(line)
+    places = np.linspace(0, along[-1], int(along[-1] / step_m) + 2)
+    return np.column_stack([np.interp(places, along, column) for column in line.T])
 
 
 def chainage(line: np.ndarray) -> np.ndarray:

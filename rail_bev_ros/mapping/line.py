@@ -44,7 +44,7 @@ def map_line(survey: Survey, settings: MapSettings, job: Job) -> LineMap:
         line.tracks.append(mapped)
         line.wires.extend(wires)
         line.encroachments.extend(group_encroachments(np.concatenate(intrusions), Corridor(track), number))
-    line.wires.extend(find_other_wires(evidence.wires, line.wires))
+    line.wires.extend(find_other_wires(evidence.wires, line.tracks, line.wires))
     line.masts.extend(find_masts(survey, evidence.poles, line.tracks))
     return line.moved(survey.origin)
 

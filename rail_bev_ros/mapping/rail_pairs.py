@@ -12,9 +12,9 @@ from rail_bev_ros.mapping.evidence import Evidence
 AHEAD_M, BEHIND_M, SEED_M = 15.0, 12.0, 9.0
 BIN_M = 1.5  # a rail scores once per bin, so that dense clutter cannot outvote sparse track
 ON_RAIL_M = 0.08
-FLANK_M = 0.3  # lines this far to each side of a rail measure what chance alone would score
+STRIPS_M = (0.0, -0.46, -0.27, 0.27, 0.46)  # a rail, and lines beside it that show what chance would score
 WEIGHT_LABELLED, WEIGHT_RIDGE = 0.55, 0.45
-# How far the arc may move in one fit, as standard deviations: offset, heading, curvature; height, grade, roll.
+# How far the arc may move in one fit, as one sigma: offset, heading, curvature; height, grade, roll.
 FOLLOWING = np.array([0.03, 0.006, 0.002, 0.05, 0.006, 0.02])
 SEEDING = np.array([0.1, 0.03, 0.01, 0.3, 0.05, 0.1])
 NOISE_M = 0.035
@@ -60,10 +60,15 @@ class Arc:
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """`support` (2,) counts bins on the left and right rail, less chance. The arrays describe the inliers."""
+    """The first two arrays (2,) are of the left and right rail; the others describe the inliers.
+
+    `clarity` is the share of a rail's evidence that chance does not explain, and `support` that share of the
+    bins that hold any.
+    """
 
     arc: Arc
     support: np.ndarray
+    clarity: np.ndarray
     indices: np.ndarray
     along: np.ndarray
     on_left: np.ndarray
@@ -80,6 +85,13 @@ class RailPairs:
 
     def around(self, point: np.ndarray, radius_m: float) -> np.ndarray:
         return np.array(self._tree.query_ball_point(point[:2], radius_m, return_sorted=True), np.int64)
+
+    def on_rails(self, arcs: list[Arc], radius_m: float) -> np.ndarray:
+        """The evidence within `radius_m`, in plan, of either rail at any of the arcs' points."""
+        centres = np.array([arc.point[:2] for arc in arcs])
+        half = self.half_m * np.array([(-np.sin(arc.heading), np.cos(arc.heading)) for arc in arcs])
+        near = self._tree.query_ball_point(np.vstack([centres + half, centres - half]), radius_m)
+        return np.concatenate(near).astype(np.int64)
 
     def seed(self, index: int) -> Fit | None:
         """The best track that has a rail through one point of evidence."""
@@ -105,14 +117,12 @@ class RailPairs:
         weight = self.weight[near]
         bends, first = (_SEED_BENDS, -SEED_M) if seeding else (_FOLLOW_BENDS, 0.0)
         bent = np.where(along > first, along**2 / 2, 0.0)
-        scores = _occupancy(along, lateral, bent, weight, bends, self.half_m, 0.0, -BEHIND_M).sum(axis=1)
+        scores = _occupancy(along, lateral, bent, weight, bends, self.half_m, -BEHIND_M).sum(axis=1)
         # At a switch both ways score alike, and the way that bends least is the through line.
         best = bends[np.argmax(scores - np.abs(bends) @ [30.0, 250.0 - 200.0 * seeding])][None]
-        support, inner, outer = (
-            _occupancy(along, lateral, bent, weight, best, self.half_m, flank, first)[0]
-            for flank in (0.0, -FLANK_M, FLANK_M)
-        )
         residual = lateral - best[0, 0] * along - best[0, 1] * bent
+        clarity = _clarity(residual, weight * (along > first), self.half_m)
+        support = clarity * _occupancy(along, lateral, bent, weight, best, self.half_m, first)[0]
         on = np.abs(np.abs(residual) - self.half_m) < ON_RAIL_M
         side, along, weight = np.sign(residual[on]), along[on], weight[on]
         # However dense the points, a window is worth about forty of them against the prior.
@@ -126,7 +136,7 @@ class RailPairs:
         arc = Arc(
             arc.point + shift, arc.heading + turn, arc.curvature + curve, arc.grade + grade, arc.roll + roll
         )
-        return Fit(arc, support - np.minimum(inner, outer), near[on], along, side > 0)
+        return Fit(arc, support, clarity, near[on], along, side > 0)
 
 
 def _solve(
@@ -142,6 +152,14 @@ def _solve(
     return solution
 
 
+def _clarity(lateral: np.ndarray, weight: np.ndarray, half_m: float) -> np.ndarray:
+    """A line that crosses rails or rough ground at random finds as much beside it as on it."""
+    strips = np.outer([1, -1], half_m + np.array(STRIPS_M))
+    mass = (np.abs(lateral - strips[:, :, None]) < ON_RAIL_M) @ weight
+    chance = np.sort(mass[:, 1:])[:, 1:3].mean(axis=1)  # the median: one strip may hold a check rail
+    return (1 - chance / np.maximum(mass[:, 0], 1e-9)).clip(0, 1)
+
+
 @numba.njit(cache=True)
 def _occupancy(
     along: np.ndarray,
@@ -150,7 +168,6 @@ def _occupancy(
     weight: np.ndarray,
     bends: np.ndarray,
     half_m: float,
-    flank_m: float,
     first_m: float,
 ) -> np.ndarray:
     """(H, 2): for each bend and each rail, the sum over bins past `first_m` of the best point in the bin."""
@@ -160,7 +177,7 @@ def _occupancy(
         best[:] = 0.0
         for i in range(len(along)):
             residual = lateral[i] - bends[h, 0] * along[i] - bends[h, 1] * bent[i]
-            miss = (abs(residual) - half_m - flank_m) / ON_RAIL_M
+            miss = (abs(residual) - half_m) / ON_RAIL_M
             if abs(miss) < 1 and along[i] > first_m:
                 rail, slot = int(residual < 0), min(int((along[i] - first_m) / BIN_M), best.shape[1] - 1)
                 best[rail, slot] = max(best[rail, slot], weight[i] * (1 - miss**4))

@@ -8,7 +8,7 @@ from scipy.spatial import cKDTree
 
 from rail_bev_ros.geometry.corridor import Corridor
 from rail_bev_ros.geometry.tracks import Track
-from rail_bev_ros.mapping.features import MappedTrack, Wire
+from rail_bev_ros.mapping.features import MappedTrack, Wire, resampled
 
 CONTACT_HEIGHT_M = (4.0, 7.0)
 CONTACT_REACH_M = 0.7  # a pantograph's working half-width
@@ -16,6 +16,7 @@ MAX_GAP_M = 20.0
 MIN_LENGTH_M = 8.0
 ON_WIRE_M = 0.12
 STEP_M = 3.0
+BESIDE_TRACK_M = 20.0
 
 
 def find_contact_wires(track: MappedTrack, number: int, points: np.ndarray) -> tuple[MappedTrack, list[Wire]]:
@@ -53,26 +54,33 @@ def _medians(points: np.ndarray, group: np.ndarray) -> np.ndarray:
     return np.column_stack([column[np.lexsort((column, group))][middle] for column in points.T])
 
 
-def find_other_wires(points: np.ndarray, contact_wires: list[Wire]) -> list[Wire]:
+def find_other_wires(points: np.ndarray, tracks: list[MappedTrack], contact_wires: list[Wire]) -> list[Wire]:
     """Messenger, feeder and earth wires, from thinned wire points (N, 3)."""
+    if not tracks:
+        return []
+    centres = np.concatenate([track.centre for track in tracks])
+    distance, nearest = cKDTree(centres[:, :2]).query(points[:, :2])
+    points = points[(distance < BESIDE_TRACK_M) & (points[:, 2] > centres[nearest, 2] + CONTACT_HEIGHT_M[0])]
     tree = cKDTree(points)
     free = np.ones(len(points), bool)
     for wire in contact_wires:
-        for near in tree.query_ball_point(_resampled(wire.line), 2 * ON_WIRE_M):
+        for near in tree.query_ball_point(resampled(wire.line, 0.2), 2 * ON_WIRE_M):
             free[near] = False
     wires = []
     for seed in np.flatnonzero(free):
         if free[seed] and (direction := _direction(points, tree, free, seed)) is not None:
             back, front = (_follow(points, tree, free, points[seed], way * direction) for way in (-1, 1))
             line = np.array([*back[::-1], points[seed], *front])
-            if len(line) > 3 and np.linalg.norm(line[-1] - line[0]) >= MIN_LENGTH_M:
+            if len(line) > 3 and np.linalg.norm(line[-1] - line[0]) >= MIN_LENGTH_M and _is_taut(line):
                 wires.append(Wire(line))
     return wires
 
 
-def _resampled(line: np.ndarray) -> np.ndarray:
-    places = np.arange(0, len(line) - 1, 0.2)
-    return np.column_stack([np.interp(places, np.arange(len(line)), column) for column in line.T])
+def _is_taut(line: np.ndarray) -> bool:
+    """A wire runs straight between supports; a line through twigs or stray labels wanders."""
+    steps = np.diff(line, axis=0)
+    steps /= np.linalg.norm(steps, axis=1, keepdims=True)
+    return bool(np.median(np.linalg.norm(np.diff(steps, axis=0), axis=1)) < 0.04)
 
 
 def _direction(points: np.ndarray, tree: cKDTree, free: np.ndarray, seed: int) -> np.ndarray | None:

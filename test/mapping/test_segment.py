@@ -155,7 +155,7 @@ def cancel_after(calls, tmp_path, settings, network, inputs):
 
 
 def test_a_cancelled_job_resumes_without_redoing_tiles(tmp_path, settings, network):
-    inputs = [write_las(tmp_path / f"{i}.laz", hills(seed=i) + [100 * i, 0, 0]) for i in range(2)]  # noqa: RUF005
+    inputs = [write_las(tmp_path / f"{i}.laz", hills(seed=i) + [100 * i, 0, 0]) for i in range(2)]
     shown = []
     expected = segment_files(inputs, tmp_path / "once", settings, lambda *step: shown.append(step)).outputs
     tiles = len(network.calls)
