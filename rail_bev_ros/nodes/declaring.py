@@ -31,7 +31,8 @@ def given_parameters(node: Node) -> dict[str, Any]:
 
     Empty text means "not given": it is what a launch file passes for an argument left alone.
     """
-    given = {k: p.value for k, p in node.get_parameters_by_prefix("").items() if not k.startswith(ROS_OWN)}
+    names = (name for name in node.get_parameters_by_prefix("") if not name.startswith(ROS_OWN))
+    given = {name: node.get_parameter(name).value for name in names}
     for name in given:
         node.undeclare_parameter(name)
     return {name: value for name, value in given.items() if value != ""}

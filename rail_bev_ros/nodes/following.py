@@ -25,6 +25,7 @@ class Follower:
 
     A `standing` topic, such as a calibration, may have been published once long ago. Hearing it twice does no
     harm, so each kind of publisher gets its own subscription. `usual` is used while there is none.
+    The `callback` gets each message, and a dict of what the middleware knows of it.
     """
 
     def __init__(
@@ -32,7 +33,7 @@ class Follower:
         node: Node,
         kind: type,
         stream: Stream,
-        callback: Callable[[Any, dict], None],
+        callback: Callable[..., None],
         depth: int = 1,
         standing: bool = False,
         usual: Quality = RELIABLE,
