@@ -1,6 +1,5 @@
 """The CPU kernels of `pooling`. They work in float32, channels innermost so that the loop vectorises."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from rail_bev_ros.dla.pooling import GELU_LIMIT, GELU_SERIES, Edges
 _LIMIT, _HALF, _LOWEST = np.float32(GELU_LIMIT), np.float32(0.5), np.float32(-3e38)
 _P5, _P4, _P3, _P2, _P1, _P0 = map(np.float32, GELU_SERIES)
 _ROWS_PER_TASK = 128
+_STEP = 0.03
 
 
 def forward(features: Tensor, edges: Edges) -> tuple[Tensor, Tensor]:
@@ -37,10 +37,10 @@ def backward(
     gradient: Tensor, features: Tensor, winners: Tensor, edges: Edges
 ) -> tuple[Tensor, Tensor, Tensor]:
     by_features, by_gate = torch.zeros(features.shape), torch.zeros(edges.gate.shape)
-    by_code = torch.zeros(edges.code.shape, dtype=torch.float64)
+    by_code = torch.zeros(edges.code.shape)
     outputs = (by_features.numpy(), by_gate.numpy(), by_code.numpy())
-    _backward(_arrays(features, edges), gradient.float().numpy(), winners.numpy(), *outputs)
-    return by_features.to(features.dtype), by_gate, by_code.float()
+    _backward(_arrays(features, edges), gradient.float().contiguous().numpy(), winners.numpy(), *outputs)
+    return by_features.to(features.dtype), by_gate, by_code
 
 
 def _arrays(features: Tensor, edges: Edges) -> tuple[np.ndarray, ...]:
@@ -107,17 +107,24 @@ def _backward(
     by_code: np.ndarray,
 ) -> None:
     features, neighbours, offsets, gate, code = inputs
+    # For each channel's winning edge: its offset, the gated gradient, and the neighbour's feature.
+    won = np.empty((5, features.shape[1]), np.float32)
     for i in range(len(features)):
         for c in range(features.shape[1]):
             k = winners[i, c]
-            j, x, y, z = neighbours[i, k], offsets[i, k, 0], offsets[i, k, 1], offsets[i, k, 2]
-            code_in = code[3, c] + x * code[0, c] + y * code[1, c] + z * code[2, c]
-            cdf, gated = 0.5 + 0.5 * math.erf(code_in / math.sqrt(2)), gradient[i, c] * gate[i, k]
-            by_gate[i, k] += gradient[i, c] * (features[i, c] - features[j, c] + code_in * cdf)
-            by_features[i, c] += gated
-            by_features[j, c] -= gated
-            slope = gated * (cdf + code_in * 0.3989423 * math.exp(-_HALF * code_in * code_in))
-            by_code[0, c] += slope * x
-            by_code[1, c] += slope * y
-            by_code[2, c] += slope * z
-            by_code[3, c] += slope
+            won[0, c], won[1, c], won[2, c] = offsets[i, k, 0], offsets[i, k, 1], offsets[i, k, 2]
+            won[3, c], won[4, c] = gate[i, k] * gradient[i, c], features[np.uint32(neighbours[i, k]), c]
+        for c in range(0, features.shape[1], LANES):
+            x, y, z, gated = load(won, 0, c), load(won, 1, c), load(won, 2, c), load(won, 3, c)
+            code_in = load(code, 3, c) + x * load(code, 0, c) + y * load(code, 1, c) + z * load(code, 2, c)
+            # A central difference of GELU's polynomial needs no exponential.
+            rise = _gelu(code_in + spread(_STEP)) - _gelu(code_in - spread(_STEP))
+            slope = gated * rise * spread(0.5 / _STEP)
+            for row, factor in enumerate((x, y, z, spread(1))):
+                store(by_code, row, c, load(by_code, row, c) + slope * factor)
+            store(by_features, i, c, load(by_features, i, c) + gated)
+            store(won, 4, c, load(gradient, i, c) * (load(features, i, c) - load(won, 4, c) + _gelu(code_in)))
+        for c in range(features.shape[1]):
+            k = winners[i, c]
+            by_gate[i, k] += won[4, c]
+            by_features[np.uint32(neighbours[i, k]), c] -= won[3, c]
