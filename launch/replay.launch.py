@@ -5,9 +5,8 @@ from launch.substitutions import (
     IfElseSubstitution,
     LaunchConfiguration,
     PathJoinSubstitution,
-    ThisLaunchFileDir,
 )
-from launch_ros.substitutions import ExecutableInPackage
+from launch_ros.substitutions import ExecutableInPackage, FindPackageShare
 
 from launch import LaunchDescription
 
@@ -29,7 +28,9 @@ def generate_launch_description():
         DeclareLaunchArgument(name, default_value=default, description=description)
         for name, (default, description) in ARGUMENTS.items()
     ]
-    onboard = IncludeLaunchDescription(PathJoinSubstitution([ThisLaunchFileDir(), "onboard.launch.py"]))
+    onboard = IncludeLaunchDescription(
+        PathJoinSubstitution([FindPackageShare("rail_bev_ros"), "launch", "onboard.launch.py"])
+    )
     replay = ExecuteProcess(
         cmd=[
             ExecutableInPackage("rail-bev", "rail_bev_ros"),

@@ -16,7 +16,7 @@ from rail_bev_ros.parameters import override, read_parameter_file, setting
 class NodeSettings:
     train_frame: str = setting(TRAIN_FRAME, "The frame of the results, and of the mounts in /tf_static")
     frame_period_s: float = setting(0.0, "An input is silent after three of these. 0: measured", 0, 60)
-    stale_s: float = setting(2.0, "No result is trusted, and no marker shown, for longer", 0.2, 600)
+    stale_s: float = setting(2.0, "No result is trusted, and no silence borne, for longer", 0.2, 600)
     pairing_s: float = setting(PAIRING_S, "Most that a cloud's stamp and its image's may differ", 0.001, 1)
     wait_s: float = setting(0.08, "Longest wait for a cloud's image, and for the other LiDARs", 0, 60)
     overlay_width: int = setting(1280, "Widest overlay, in pixels", 160, 8192)
