@@ -15,6 +15,7 @@ from rail_bev_ros.onboard.rail_search import REACH_M, rough_mounts
 TOLERANCE_M, TOLERANCE_DEG = 0.03, 0.2
 MIN_RADIUS_M = 1500.0
 _HEAD_DEPTH_M = 0.05
+_FREE, _STRAIGHT = 0.01, 0.2  # How firmly the fit holds the curvature at zero.
 _CURVE_UNIT = 1e-3  # Curvature is fitted in 1/km, to be about as large as the other unknowns.
 
 
@@ -61,8 +62,10 @@ def calibrate(
     agree = (np.abs(departures) < (0.1, 0.1, 0.02, 0.01, 0.01)).all(axis=2)
     leader = int(agree.sum(axis=1).argmax())
     group = departures[leader, agree[leader]]
-    if 2 * len(group) <= len(fits):
-        raise InputError(f"the {len(fits)} scans disagree about the rails: use plain, straight track")
+    if 2 * len(group) <= len(fits) or len(group) < min(2, len(found) - 1):
+        raise InputError(
+            f"only {len(group)} of {len(found)} scans agree on the rails: use plain, straight track"
+        )
     weights = np.array([fit.sigma for fit in fits])[agree[leader]] ** -2
     step = np.average(group, axis=0, weights=weights)
     scatter = np.average((group - step) ** 2, axis=0, weights=weights) / max(len(group) - 1, 1)
@@ -103,7 +106,10 @@ def _fit_scan(xyz: np.ndarray, guess: np.ndarray, spacing_m: float) -> _Fit | No
 
 def _fit_rails(xyz: np.ndarray, rough: np.ndarray, spacing_m: float) -> _Fit | None:
     """Refine a rough pose, with spacing and curvature free. None unless the ridges are rails."""
-    xyz = xyz[np.abs(transform(rough, xyz)[:, 1]) < spacing_m / 2 + 1]
+    x, y, _ = transform(rough, xyz).T
+    xyz = xyz[
+        (x > rough[0, 3] - 2) & (np.abs(y) < spacing_m / 2 + 1)
+    ]  # It is the track ahead that is straight.
     pose = _level_on_rails(xyz, rough, spacing_m)
     if pose is None:
         return None
@@ -113,27 +119,29 @@ def _fit_rails(xyz: np.ndarray, rough: np.ndarray, spacing_m: float) -> _Fit | N
         y = y - unknowns[6] * _CURVE_UNIT * (x - pose[0, 3]) ** 2 / 2
         return x, y, np.abs(y) - (spacing_m + unknowns[5]) / 2, z
 
-    def misfit(unknowns: np.ndarray, points: np.ndarray) -> np.ndarray:
+    def misfit(unknowns: np.ndarray, points: np.ndarray, stiffness: float) -> np.ndarray:
         _, _, outward, z = about_heads(unknowns, points)
         surface = np.maximum(np.abs(outward) - RAIL_HEAD_WIDTH_M / 2, z)
         # Polished tops return little, and a head's side does not say how high it is: press down gently.
-        return np.concatenate([surface, 0.1 * z, unknowns[5:] * (0.5, 0.01)])
+        return np.concatenate([surface, 0.1 * z, unknowns[5:] * (0.5, stiffness)])
 
-    unknowns = np.zeros(7)
-    for reach in (0.14, 0.1, 0.07, 0.06, 0.06):
+    unknowns, stiffness = np.zeros(7), _FREE
+    for reach in (0.14, 0.1, 0.07, 0.06, 0.06, 0.06):
         x, y, outward, z = about_heads(unknowns, xyz)
         on = (np.abs(outward) < reach) & (z > -_HEAD_DEPTH_M) & (z < reach / 2)
         if min(_stretches(x[on & (y > 0)]), _stretches(x[on & (y < 0)])) < 4:
             return None
+        points = xyz[on][_evenly(x[on], y[on])]
         result = least_squares(
-            misfit, unknowns, args=(xyz[on],), loss="cauchy", f_scale=reach / 6, max_nfev=15
+            misfit, unknowns, args=(points, stiffness), loss="cauchy", f_scale=reach / 6, max_nfev=15
         )
-        unknowns = result.x
+        unknowns, covariance = result.x, np.linalg.pinv(result.jac.T @ result.jac) * 0.01**2
+        if reach < 0.07 and abs(unknowns[6]) < 2 * np.sqrt(covariance[6, 6]):
+            stiffness = _STRAIGHT  # A bend that the points do not show would only blur the yaw.
     # A head stands alone: ballast, weeds or a kerb's top would go on beside it at the same height.
     beside = (np.abs(outward) > 0.12) & (np.abs(outward) < 0.24) & (z > -_HEAD_DEPTH_M) & (z < 0.03)
     if abs(unknowns[5]) > 0.05 or beside.sum() > 0.6 * on.sum():
         return None
-    covariance = np.linalg.pinv(result.jac.T @ result.jac) * 0.01**2
     # No track is laid more truly than this, however many points lie on it.
     sigma = np.hypot(np.sqrt(np.diag(covariance)[:5]), (0.004, 0.004, 0.001, 0.0004, 0.0004))
     bend = (abs(unknowns[6]) - np.sqrt(covariance[6, 6])) * _CURVE_UNIT
@@ -161,6 +169,13 @@ def _level_on_rails(xyz: np.ndarray, pose: np.ndarray, spacing_m: float) -> np.n
     levelled = turn @ make_pose(-origin - (0, 0, height), Rotation.identity()) @ pose
     levelled[0, 3] = pose[0, 3]
     return levelled
+
+
+def _evenly(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """A few points from each metre of each rail, so that the dense first metres do not set the angles."""
+    order = np.random.default_rng(0).permutation(len(x))
+    slots = (np.floor(x[order]) * 2 + (y[order] > 0)) * 16 + np.arange(len(x)) % 16
+    return order[np.unique(slots, return_index=True)[1]]
 
 
 def _stretches(x: np.ndarray) -> int:

@@ -9,7 +9,7 @@ from rail_bev_ros.geometry.scenes import Frame
 from rail_bev_ros.onboard.bed import lowest_returns, rail_top
 from rail_bev_ros.onboard.health import mount_fault, why_no_track
 from rail_bev_ros.onboard.intrusions import find_intrusions
-from rail_bev_ros.onboard.rays import trace_rays
+from rail_bev_ros.onboard.rays import origins_by_station, trace_rays
 from rail_bev_ros.onboard.results import Obstacle, Status, unknown
 from rail_bev_ros.onboard.routes import Route
 from rail_bev_ros.onboard.settings import OnboardSettings, TrainSettings
@@ -51,12 +51,14 @@ def survey_routes(frame: Frame, routes: list[Route], profile: Profile, settings:
         if index == 0 and (fault := mount_fault(route, lowest)):
             return _faulty(fault)
         top = rail_top(lowest, route.sigma)
+        evidence = trace_rays(frame, route, swath, top, height)
+        eye = origins_by_station(route.stations[:1], evidence.origin[None])[0, 0]
         found = find_intrusions(
-            swath.coordinates, route.sigma, top, profile.corners, height, margin, route.length_m
+            swath.coordinates, route.sigma, top, profile.corners, height, margin, route.length_m, eye
         )
         doubts = [intrusion for intrusion in found if intrusion.sure_m is None][:MAX_DOUBTS]
         tables.append(intrusion_table([i for i in found if i.sure_m is not None] + doubts, route, index))
-        views.append(assess_view(route, trace_rays(frame, route, swath, top, height), watched_m, height))
+        views.append(assess_view(route, evidence, watched_m, height))
     shortest = min(views, key=lambda view: view.seen_m)
     limit = shortest.limit + ("" if shortest is views[0] else _ON_BRANCH)
     intrusions = _without_repeats(tables)

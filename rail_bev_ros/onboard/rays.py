@@ -98,20 +98,17 @@ def _trace(
         height = coordinates[m, 2] - top[j, 0]
         on_bed = height < 0.05
         kind = LANDED_ON_BED if on_bed else LANDED
-        if j < NEAR_M and (cells[j, lane] & kind or height > min_height):
-            continue  # A second ray to the same spot would prove the same again.
-        n = rows[m]
-        k = np.uintp(min(sensor[n], len(origins) - 1) if len(sensor) else 0)
         if j >= NEAR_M:
             returns[j] += 1
-            far_returns[k] += 1
-            if min_height < height < min_height + 16 * LAYER_M:
-                solid[j, lane] |= 1 << int((height - min_height) * (1 / LAYER_M))
-            if cells[j, lane] & kind or height > min_height:
-                continue
+            far_returns[min(sensor[rows[m]], len(origins) - 1) if len(sensor) else 0] += 1
+        if height > min_height:
+            solid[j, lane] |= 1 << int(min((height - min_height) * (1 / LAYER_M), 16))
+            continue
+        if cells[j, lane] & kind:
+            continue  # A second ray to the same spot would prove the same again.
         cells[j, lane] |= kind
-        if j < _STEEP_M and not on_bed:  # Steep rays see the tops of weeds, but cross few stations low.
-            cells[j + np.uintp(1), lane] |= CROSSED
+        n = rows[m]
+        k = np.uintp(min(sensor[n], len(origins) - 1) if len(sensor) else 0)
         x, y, z, mark = points[n, 0], points[n, 1], points[n, 2], CROSSED | CROSSED_TO_BED * on_bed
         # Most of the far rays land beside the track and are never low over it.
         side = np.sign(coordinates[m, 1]) if j > 1.6 * NEAR_M and abs(coordinates[m, 1]) > 3 else 0
@@ -129,6 +126,14 @@ def _trace(
                 break  # A ray as low as this one has come the same way.
             cells[i, lane] |= mark
             headroom[i, lane] = room
+    # Steep rays land on the tops of weeds having crossed no station low, but they do show how high those are.
+    for step in range(_STEEP_M):
+        for across in range(2, LANES - 2):
+            taller = 0
+            for beside in range(across - 2, across + 3):
+                taller |= solid[step, beside] & 1
+            if cells[step, across] & LANDED and not taller:
+                cells[step + 1, across] |= CROSSED
     farthest, beyond = count, 0
     while farthest > 0 and beyond < 3:  # One or two could be strays.
         farthest -= 1

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from straight_line import BED_M, Block, cube, judge, scan, track, with_points
+from straight_line import BED_M, ORIGIN, Block, cube, judge, scan, track, with_points
 
 from rail_bev_ros.geometry.boxes import Box
 from rail_bev_ros.geometry.corridor import Corridor
@@ -67,6 +67,24 @@ def test_rain_neither_blocks_nor_hides_an_obstacle(empty, count):
     assert status.state == "clear"
     assert status.clear_m > 60
     assert judge(with_points(scan([cube(20)]), drops)).status.blocked_m == pytest.approx(20, abs=1)
+
+
+@pytest.mark.parametrize("share", [0.002, 0.02, 0.1])
+@pytest.mark.parametrize(
+    "blocks", [[], [cube(6)], [cube(11)], [Block((2.5, 2.8), (-0.2, 0.2), (BED_M, 1.7))]]
+)
+def test_haze_before_the_sensor_neither_blocks_nor_hides_an_obstacle(share, blocks):
+    points, rng = scan(blocks), np.random.default_rng(0)
+    early = rng.random(len(points)) < share
+    rays = points[early, :3] - ORIGIN
+    ranges = np.linalg.norm(rays, axis=1, keepdims=True)
+    points[early, :3] = ORIGIN + rays * np.minimum((1 + 25 * rng.random(ranges.shape) ** 3) / ranges, 1)
+    status = judge(points).status
+    if blocks:
+        assert status.clear_m == pytest.approx(blocks[0].x[0], abs=1)
+        assert status.state == "blocked" or share == 0.1  # In the thickest fog a low one shows by its shadow.
+    else:
+        assert (status.state, status.clear_m > 50) == ("clear", True)
 
 
 def test_uncertainty_turns_a_close_call_into_a_doubt_that_ends_clear():
