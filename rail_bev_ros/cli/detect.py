@@ -8,7 +8,6 @@ from typing import Annotated
 import typer
 
 from rail_bev_ros.cli import options
-from rail_bev_ros.cli.segment import given
 from rail_bev_ros.errors import InputError
 
 RESULTS, SETTINGS, PICTURE, VIDEO = "frames.jsonl", "settings.yaml", "detections.png", "detections.mp4"
@@ -55,7 +54,9 @@ def detect(
         "camera.calibration": calibration,
     }
     settings = load_settings(config, {**sensors, "model": model, "device": device})
-    chosen = given(topic=topic, image_topic=image_topic, odometry_topic=odometry_topic, camera=camera)
+    chosen = options.source_choices(
+        config, topic=topic, image_topic=image_topic, odometry_topic=odometry_topic, camera=camera
+    )
     recordings = open_recordings(
         source, settings, SourceOptions(**chosen, image=image, rate_hz=rate, use_images=images)
     )
@@ -84,9 +85,9 @@ def detect(
 
     report_notes([*faults.items(), *warnings.most_common()])
     status, counts = result.status, ", ".join(f"{count:,} {state}" for state, count in states.most_common())
-    one = f"{status.state}, clear for {status.clear_m:.1f} m: {status.reason}"
-    found = f"{len(result.tracks)} tracks, {len(result.obstacles)} obstacles"
-    typer.echo(f"{one}. Found {found}." if total == 1 else f"{states.total():,} frames: {counts}.")
+    one = f"{status.state}, clear_m {status.clear_m:.1f}: {status.reason}"
+    found = f"Tracks: {len(result.tracks)}. Obstacles: {len(result.obstacles)}"
+    typer.echo(f"{one}. {found}." if total == 1 else f"{states.total():,} frames: {counts}.")
     typer.echo(f"Wrote {out / RESULTS}" + (f" and {out / film}" if render else ""))
 
 

@@ -78,7 +78,9 @@ def evaluate(
 
     changes = {"lidar.pose": lidar_pose, "camera.calibration": calibration, "model": model, "device": device}
     settings = load_settings(config, changes)
-    chosen = given(topic=topic, image_topic=image_topic, odometry_topic=odometry_topic, camera=camera)
+    chosen = options.source_choices(
+        config, topic=topic, image_topic=image_topic, odometry_topic=odometry_topic, camera=camera
+    )
     parts = SourceOptions(
         **chosen, image=image, labels=labels, classes=classes, cache=True, use_images=images
     )

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
 from typer import Option
 
-from rail_bev_ros.cli.segment import progress_bar
+from rail_bev_ros.cli.segment import given, progress_bar
 
 Item = TypeVar("Item")
 SENSORS, BAGS = "Sensors", "Bags"
@@ -50,6 +50,13 @@ OdometryTopic = Annotated[
 ]
 Storage = Annotated[str, Option(help="mcap or sqlite3.")]
 Jpeg = Annotated[bool, Option("--jpeg", help="Store the images compressed.")]
+
+
+def source_choices(config: Path | None, **choices: Any) -> dict[str, Any]:
+    """The options that were given, and the name of the train frame if the node's parameter file sets it."""
+    from rail_bev_ros.parameters import read_parameter_file
+
+    return given(**choices, train_frame=config and read_parameter_file(config).get("node.train_frame"))
 
 
 def counted(items: Iterable[Item], total: int, stage: str) -> Iterator[Item]:

@@ -27,7 +27,7 @@ def export_bag(readings: Iterable[Reading], folder: Path, storage: str = "mcap",
     with write_bag(folder, storage) as bag:
         for reading in readings:
             stamp, (cloud, mount, _) = reading.stamp, reading.scans[0]
-            poses = {LIDAR_FRAME: mount, CAMERA_FRAME: reading.camera and reading.camera.pose}
+            poses = {LIDAR_FRAME: mount, CAMERA_FRAME: reading.camera.pose if reading.camera else None}
             if new := {name: pose for name, pose in poses.items() if pose is not None and name not in mounts}:
                 mounts |= new
                 bag.transforms(stamp, mounts)

@@ -33,7 +33,7 @@ class BagRecording(Recording):
         self.path, self._options = path, options
         self._opened: tuple[int, bags.Bag] | None = None
         bag = self._bag
-        self._mounting = replace(mounting, tree=bag.static_transforms())
+        self._mounting = replace(mounting, train_frame=options.train_frame, tree=bag.static_transforms())
         extra = [bag.choose_topic(topic, bags.CLOUD) for topic in mounting.extra_topics]
         rest = [topic for topic in bag.topics_of(bags.CLOUD) if topic not in extra]
         self.lidar_topics = [

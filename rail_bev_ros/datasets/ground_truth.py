@@ -75,6 +75,8 @@ def read_ground_truth(path: Path) -> GroundTruth:
             record = json.loads(line)
             labels = _labels(record)
             key = Path(record["file"]).stem if "file" in record else float(record["stamp"])
+            if isinstance(key, float) and not 0 <= key < 2**32:
+                raise InputError(f"the stamp {key} is not in seconds")
             table: dict[Any, Labels] = by_file if "file" in record else by_stamp
             # A bag that was recorded from a looping replay repeats its labels.
             if table.setdefault(key, labels) is not labels and not place.endswith(TOPIC):

@@ -11,9 +11,10 @@ from rail_bev_ros.geometry.cameras import Camera
 from rail_bev_ros.geometry.scenes import Labels
 from rail_bev_ros.io.calibration import OSDAR23_CAMERA
 from rail_bev_ros.io.clouds import Cloud
+from rail_bev_ros.io.transforms import TRAIN_FRAME
 
-# Half the period of a 10 Hz sensor, and a little for jitter.
-PAIRING_S = 0.06
+# Half the period of a 10 Hz sensor.
+PAIRING_S = 0.05
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class SourceOptions:
     topic: str | None = None
     image_topic: str | None = None
     odometry_topic: str | None = None
+    train_frame: str = TRAIN_FRAME
     image: Path | None = None
     rate_hz: float | None = None
     labels: Path | None = None

@@ -17,8 +17,11 @@ from rail_bev_ros.io.limits import check_limit
 AXES = {"easting": "x", "east": "x", "northing": "y", "north": "y", "elevation": "z", "height": "z"}
 MAX_TITLE_LINES = 100
 MAX_ROW_BYTES = 200
+BLOCK_ROWS = 8192  # So many rows stay in the cache while their fields are filled one by one.
 ROUNDING_LIMIT = 1e-3
 MAX_LINE_CHARACTERS = 10_000
+# A spreadsheet's #N/A or #VALUE! is a bad value, not the start of a comment.
+COMMENT = re.compile(r"(#(?!N/A|NV|[A-Z/0]+[!?])|^//|^%).*")
 BOM = "\ufeff"
 NUMERIC = re.compile(r"[-+\u2212]?([.,]?\d[\d.,']*(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
 
@@ -73,8 +76,10 @@ def join_columns(columns: Mapping[str, np.ndarray]) -> np.ndarray:
     """Arrays (N,) or (N, K) as one structured array."""
     layout = [(name, values.dtype, values.shape[1:]) for name, values in columns.items()]
     fields = np.empty(len(next(iter(columns.values()))), layout)
-    for name, values in columns.items():
-        fields[name] = values
+    for start in range(0, len(fields), BLOCK_ROWS):
+        block = fields[start : start + BLOCK_ROWS]
+        for name, values in columns.items():
+            block[name] = values[start : start + BLOCK_ROWS]
     return fields
 
 
@@ -122,7 +127,7 @@ def _parse_file(
 def _is_row(cells: list[str]) -> bool:
     """Whether a line is data: a title is mostly words, a comment is marked, a point count stands alone."""
     numbers = sum(NUMERIC.fullmatch(cell) is not None for cell in cells)
-    return (numbers >= 3 or numbers > max(len(cells) / 2, 1)) and not cells[0].startswith(("#", "//", "%"))
+    return (numbers >= 3 or numbers > max(len(cells) / 2, 1)) and not COMMENT.match(cells[0])
 
 
 def _tidy_rows(
@@ -130,7 +135,7 @@ def _tidy_rows(
 ) -> Iterator[str]:
     """The slow path, for decimal commas, empty rows and trailing delimiters. It names the line at fault."""
     for number, line in enumerate(lines, 1):
-        cells = _cells(line.partition("#")[0], delimiter)
+        cells = _cells(COMMENT.sub("", line), delimiter)
         if number <= skip or not cells:
             continue
         if len(cells) != width:
@@ -174,8 +179,9 @@ def _is_number(cell: str) -> bool:
 
 def _header(titles: list[str], delimiter: str | None, width: int) -> list[str] | None:
     """Column names from the last line above the numbers that names x, y and z."""
+    other = ""
     for line in reversed(titles):
-        if re.search(r"[\[(]\s*(mm|cm|km|ft|feet)\s*[\])]", line, re.IGNORECASE):
+        if re.search(r"[\[(]\s*(mm|cm|km|ft|feet)\s*[\])]|\b(mm|cm|km|ft)(\W+\2\b){2}", line, re.IGNORECASE):
             raise InputError(f"the header {line.strip()[:80]!r} is not in metres")
         cells = _cells(re.sub(r"\s*[\[(].*?[\])]", "", line).lstrip(f"{BOM}#/% "), delimiter)
         names = [re.sub(r"\W+", "_", cell.lower()) or f"column_{i + 1}" for i, cell in enumerate(cells)]
@@ -187,5 +193,7 @@ def _header(titles: list[str], delimiter: str | None, width: int) -> list[str] |
         # A line of words with spaces between may be a title, but not if it names geographic coordinates.
         is_header = delimiter and len(names) == width and not line.lstrip(f"{BOM} ").startswith(("#", "%"))
         if is_header or {"lat", "latitude"} & set(names):
-            raise InputError(f"the header {line.strip()[:80]!r} does not name the columns x, y and z")
+            other = line.strip()
+    if other:
+        raise InputError(f"the header {other[:80]!r} does not name the columns x, y and z")
     return None

@@ -70,7 +70,7 @@ def _draw_list(panel: np.ndarray, perception: Perception) -> None:
         for text, column in zip(_cells(obstacle), COLUMNS.values(), strict=True):
             write(panel, text, (column, 49 + 24 * row), 0.55, palette.ZONE_COLOURS[obstacle.zone])
     sensors = "LiDAR and camera" if perception.camera_used else "LiDAR only"
-    notes = [sensors, f"{len(perception.tracks)} tracks", f"{len(perception.obstacles)} obstacles"]
+    notes = [sensors, f"tracks: {len(perception.tracks)}", f"obstacles: {len(perception.obstacles)}"]
     line = shortened("  |  ".join([*notes, *perception.warnings]), panel.shape[1] - 40, 0.48)
     write(panel, line, (20, 149), 0.48, palette.FAINT_TEXT)
 

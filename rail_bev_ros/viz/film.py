@@ -1,7 +1,7 @@
 """The pictures of a run, drawn and encoded on a thread while the next frame is processed."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -23,7 +23,7 @@ def write_film(
     with ExitStack() as stack:
         add_picture = stack.enter_context(write_video(path, fps)) if path.suffix == ".mp4" else None
         thread = stack.enter_context(ThreadPoolExecutor(1))
-        drawing = thread.submit(int)
+        drawing: Future[None] = thread.submit(lambda: None)
 
         def draw(frame: Frame, perception: Perception) -> None:
             nonlocal reach_m

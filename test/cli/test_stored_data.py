@@ -147,6 +147,14 @@ def test_the_report_holds_the_sweep_and_the_worst_frames(tmp_path):
     )
 
 
+def test_a_bag_follows_the_nodes_train_frame(tmp_path):
+    with write_bag(tmp_path / "run") as bag:
+        bag.transforms(1, {"lidar": pose_from_xyz_rpy(plain.LIDAR_POSE)}, parent="cab")
+        bag.cloud("/points", 1, "lidar", next(plain.readings()).scans[0].cloud.fields)
+    (tmp_path / "train.yaml").write_text("node: {train_frame: cab}")
+    assert detect("run", "--config", "train.yaml", "--no-render")[0]["status"]["state"] == "blocked"
+
+
 def test_a_bag_without_labels_is_refused(tmp_path):
     with write_bag(tmp_path / "run") as bag:
         bag.cloud("/points", 1, "base_link", next(plain.readings()).scans[0].cloud.fields)

@@ -186,6 +186,7 @@ def test_labels_as_a_user_draws_them(tmp_path):
         ({"tracks": [RAILS, RAILS]}, "more than one"),
         ({"tracks": [{**RAILS, "right": RAILS["left"]}]}, "a gauge apart"),
         ({"partial": "no"}, "not true or false"),
+        ({"stamp": 1.7e12}, "not in seconds"),
         ({"stamp": 1}, "labelled twice"),
     ],
 )

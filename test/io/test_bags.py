@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
+import yaml
 from mcap.writer import CompressionType, Writer
-from rosbags import rosbag1
+from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_typestore
 
 from rail_bev_ros.errors import InputError
 from rail_bev_ros.io import bags, messages
-from rail_bev_ros.io.bag_writing import write_bag
+from rail_bev_ros.io.bag_writing import BagWriter, write_bag
 from rail_bev_ros.io.text_clouds import name_columns
 
 
@@ -38,12 +39,28 @@ def test_a_bag_opens_by_its_folder_or_any_of_its_files(tmp_path, storage, file):
 
 
 @pytest.mark.parametrize(("storage", "suffix"), [("mcap", "mcap"), ("sqlite3", "db3")])
-def test_a_split_bag_that_lost_its_metadata(tmp_path, storage, suffix):
+def test_a_split_bag_with_and_without_its_metadata(tmp_path, storage, suffix):
     for part in (2, 10):
         (record(tmp_path / "parts" / str(part), storage, [part]) / f"{part}.{suffix}").rename(
             tmp_path / f"run_{part}.{suffix}"
         )
     assert values(tmp_path) == [2, 10]
+    metadata = yaml.safe_load((tmp_path / "parts/2/metadata.yaml").read_text())
+    about = metadata["rosbag2_bagfile_information"]
+    about["relative_file_paths"] = [f"run_2.{suffix}", f"run_10.{suffix}"]
+    about["topics_with_message_count"][1]["message_count"] = 2
+    (tmp_path / "metadata.yaml").write_text(yaml.safe_dump(metadata))
+    assert values(tmp_path) == [2, 10]
+
+
+@pytest.mark.parametrize("storage", list(rosbag2.StoragePlugin))
+@pytest.mark.parametrize("mode", [rosbag2.CompressionMode.FILE, rosbag2.CompressionMode.MESSAGE])
+def test_a_bag_that_rosbag2_compressed(tmp_path, storage, mode):
+    writer = rosbag2.Writer(tmp_path / "small", version=9, storage_plugin=storage)
+    writer.set_compression(mode, rosbag2.CompressionFormat.ZSTD)
+    with writer:
+        BagWriter(writer).cloud("/points", 1, "lidar", name_columns(np.full((2, 4), 5, np.float32)))
+    assert values(tmp_path / "small") == [5]
 
 
 @pytest.mark.parametrize(

@@ -103,6 +103,7 @@ def rows(delimiter=" ", decimal=".", end="\n"):
         rows("\t"),
         rows(", "),
         rows(" ", ","),
+        "x,y,z,intensity\nm,m,m,-\n" + rows(",") + "# end\n",
         "\ufeff" + rows(end="\r"),
         "".join('"' + row.replace(".", ",").replace(" ", '","') + '"\n' for row in ROWS),
         "\ufeffX;Y;Z;Intensity\r\n" + rows(";", ",", "\r\n") + ";;;\r\n",
@@ -125,6 +126,8 @@ def test_text_as_people_save_it(tmp_path, text):
     [
         ("", "empty"),
         ("1 2 oops 4\n" + rows(), "line 1: 'oops' is not a number"),
+        ("x,y,z,i\n#VALUE!,2,3,4\n" + rows(","), "line 2: '#VALUE!' is not a number"),
+        ("x,y,z,i\nmm,mm,mm,-\n" + rows(","), "not in metres"),
         ("just a note\n", "no row of x, y, z"),
         (rows() + "1 2\n", "line 4 has 2 values"),
         (rows(",") + "1,2,oops,4\n", "line 4: 'oops' is not a number"),
@@ -221,7 +224,10 @@ def test_real_files_agree_with_their_libraries(real_data):
             continue
         cloud, checked = read_cloud(path), checked + 1
         if path.suffix in (".las", ".laz"):
-            np.testing.assert_array_equal(cloud.xyz, laspy.read(path).xyz)
+            las = laspy.read(path)
+            assert len(cloud.fields.dtype) == len(las.point_format.dimensions)
+            for name in cloud.fields.dtype.names:
+                np.testing.assert_array_equal(cloud.fields[name], np.asarray(las[name]))
         elif path.suffix == ".pcd" and len(cloud):
             np.testing.assert_array_equal(cloud.xyz, pypcd4.PointCloud.from_path(path).numpy(("x", "y", "z")))
     assert checked == 22
