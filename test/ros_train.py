@@ -150,14 +150,14 @@ class Train(Listener):
         return self._patiently(lambda: next(filter(until, self.results()), None))
 
     def diagnosed(self, name, level, words, sent=None):
-        """Wait for a diagnosis, driving on if `sent` is given. Returns its values."""
+        """Wait for a diagnosis (of any `level` if None), driving on if `sent` is given. Returns its values."""
         self.heard.pop("/diagnostics", None)
 
         def find():
             if sent:
                 self.frame(sent)
             found = self.diagnosis(name)
-            return found and found[0] == level and words in found[1] and found[2]
+            return found and level in (None, found[0]) and words in found[1] and found[2]
 
         return self._patiently(find, name)
 

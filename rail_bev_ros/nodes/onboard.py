@@ -6,12 +6,15 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from nav_msgs.msg import Odometry
 from rclpy.node import Node
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image, PointCloud2
 from std_msgs.msg import Header
 from tf2_msgs.msg import TFMessage
 
+from rail_bev_ros.errors import InputError
+from rail_bev_ros.geometry.scenes import Frame
 from rail_bev_ros.io.faults import blame
 from rail_bev_ros.nodes.declaring import declare, explained_arguments, given_parameters
 from rail_bev_ros.nodes.diagnosis import Diagnosis
@@ -107,22 +110,35 @@ class OnboardNode(Node):
 
     def _process(self, bundle: Bundle) -> None:
         started = time.monotonic()
-        frame, fault = merge_reading(self._sensors.read(bundle), self._merger)
-        decoded = time.monotonic()
-        result = unknown(frame.stamp, fault, self._settings) if fault else self._pipeline.process(frame)
+        frame, result = self._perceive(bundle)
         with self._news:
             self._working_on, self._last_unknown_at, finished = None, -CHECK_EVERY_S, time.monotonic()
-        timings = {"wait": 1000 * (started - bundle.lead.at), "decode": 1000 * (decoded - started)}
-        timings |= result.timings_ms
+        timings = {"wait": 1000 * (started - bundle.lead.at), **result.timings_ms}
         if reason := self._staleness(bundle, finished):
-            result = replace(unknown(frame.stamp, reason, self._settings), warnings=result.warnings)
+            result = replace(unknown(result.stamp, reason, self._settings), warnings=result.warnings)
         header = Header(stamp=bundle.lead.message.header.stamp, frame_id=self._own.train_frame)
         self._publish(result, header)
         now = time.monotonic()
         timings |= {"publish": 1000 * (now - finished), "latency": 1000 * (now - bundle.lead.at)}
         with self._news:
             self._diagnosis.time_frame(timings, now)
-        self._outputs.show(frame, result, header)
+        try:
+            with blame("drawing"):
+                self._outputs.show(frame, result, header)
+        except InputError as error:
+            self.get_logger().warning(str(error), throttle_duration_sec=10)
+
+    def _perceive(self, bundle: Bundle) -> tuple[Frame, Perception]:
+        """Whatever a frame's messages hold, it ends in a result and not in an exception."""
+        started, stamp = time.monotonic(), bundle.lead.stamp
+        try:
+            with blame(bundle.lead.topic):
+                frame, fault = merge_reading(self._sensors.read(bundle), self._merger)
+                decode_ms = 1000 * (time.monotonic() - started)
+                result = unknown(stamp, fault, self._settings) if fault else self._pipeline.process(frame)
+        except InputError as error:
+            return Frame(stamp, np.zeros((0, 4), np.float32)), unknown(stamp, str(error), self._settings)
+        return frame, replace(result, timings_ms={"decode": decode_ms, **result.timings_ms})
 
     def _staleness(self, bundle: Bundle, now: float) -> str:
         if (age := now - bundle.lead.at) > self._own.stale_s:

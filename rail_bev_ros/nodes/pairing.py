@@ -66,6 +66,8 @@ class Pairing:
         return f"it is on another clock, or very late: its stamps are {offset:+.2f} s from the LiDAR's"
 
     def _add(self, side: int, header: Any, arrival: Arrival) -> None:
+        if arrival.stamp < 0:  # rclpy's Time, which the synchroniser uses, would raise.
+            return
         # A full synchroniser discards its earliest stamp: after a jump back, that is every new message.
         if (last := self._newest[side]) and arrival.stamp < last.stamp:
             self._restart()

@@ -21,7 +21,7 @@ Marker = pytest.importorskip("visualization_msgs.msg").Marker
 
 @pytest.fixture(scope="module")
 def shared(ros):
-    with started_train() as train:
+    with started_train({"device": "cpu"}) as train:
         train.watch("rails", "obstacles", "clear_distance")
         yield train
 
@@ -128,6 +128,18 @@ def answers_every_frame(train, sent, count=8):
         assert blocked(train.result_at(f"/{train.name}/output/result", train.stamp))
 
 
+def test_clouds_of_changing_size_and_absurd_stamps(train):
+    train.drive(blocked)
+    sizes = np.random.default_rng(0)
+    answers_every_frame(train, lambda: [train.cloud(scene().points[sizes.integers(1, 500) :])])
+    for seconds in (-5, 0, 2**31 - 1):
+        cloud = train.cloud()
+        cloud.header.stamp.sec, cloud.header.stamp.nanosec = seconds, 0
+        train.publish(cloud)
+        assert blocked(train.result_at(f"/{train.name}/output/result", seconds))
+        train.expect(says("no cloud on"))
+
+
 def test_a_dead_camera(filming):
     filming.drive(lidar_only("no image on"))
     answers_every_frame(filming, None)
@@ -221,9 +233,14 @@ def test_clouds_that_the_transport_loses_are_counted(train):
 
 
 def test_in_a_flood_the_newest_frame_wins_and_memory_stays_flat(train):
-    train.drive(blocked)
+    def unanswered():
+        lost = train.diagnosed("lidar", None, "", lambda: [train.cloud()])["lost"]
+        return int(lost) + int(train.diagnosis("timing")[2]["dropped"])
+
+    train.diagnosed("timing", None, "a frame takes", lambda: [train.cloud()])
+    train.poll(train.frame, 1.5)
     memory = psutil.Process(train.process.popen.pid).memory_info
-    clouds, resident = [train.cloud() for _ in range(5)], []
+    clouds, resident, answered, before = [train.cloud() for _ in range(5)], [], 0, unanswered()
     for _ in range(2):
         train.heard.clear()
         for index in range(300):
@@ -231,10 +248,13 @@ def test_in_a_flood_the_newest_frame_wins_and_memory_stays_flat(train):
             train.publish(messages.encode_header(clouds[index % 5], train.stamp, "base_link"))
         assert blocked(train.result_at(f"/{train.name}/output/result", train.stamp))
         stamps = [result.stamp for result in train.results() if result.tracks]
-        assert stamps == sorted(stamps) and len(stamps) <= 300 / 5
+        assert stamps == sorted(stamps)
+        answered += len(stamps)
         resident.append(memory().rss)
+    assert answered < 300
     assert resident[1] - resident[0] < 0.25 * 300 * len(clouds[0].data)
-    assert int(train.diagnosed("timing", WARN, "dropped", lambda: [train.cloud()])["dropped"]) > 0
+    train.diagnosed("timing", WARN, "dropped", lambda: [train.cloud()])
+    assert unanswered() - before == pytest.approx(600 - answered, abs=30)
 
 
 def test_when_time_jumps_back_the_tracker_and_the_pairing_start_again(filming):

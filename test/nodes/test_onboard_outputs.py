@@ -120,8 +120,8 @@ def test_every_output_carries_the_frame(plain):
     assert heard["points"].width == len(scene().points)
     drawn = messages.decode_image(heard["overlay"])
     assert drawn.shape == scene().image.shape and 0 < (drawn != scene().image).any(2).mean() < 0.6
-    values = plain.diagnosed("timing", plain.diagnosis("timing")[0], "", plain.with_camera)
-    assert {"processed", "dropped"} <= set(values)
+    values = plain.diagnosed("timing", None, "a frame takes", plain.with_camera)
+    assert {"processed", "dropped", "rate_hz", "latency_ms", "decode_ms", "network_ms"} <= set(values)
     for subscription in subscriptions:
         plain.node.destroy_subscription(subscription)
 
