@@ -38,7 +38,7 @@ def bench_map(
     for figure in figures(samples):
         verdict = {True: "met", False: "MISSED", None: ""}[figure.met]
         table.add_row(
-            figure.name, f"{figure.value:.3f}", f"{figure.count:,}", f"{figure.target or ''}", verdict
+            figure.name, f"{figure.value:.3f}", f"{figure.samples:,}", f"{figure.target or ''}", verdict
         )
     Console(width=110).print(table)
     if out:
@@ -75,8 +75,9 @@ def bench_scale(
             if number:
                 runs.append({**run._asdict(), "points_per_s": run.points_per_s})
                 typer.echo(
-                    f"{run.points:>11,} points, {run.files:>3} files: read {run.reading_s:.1f} s, label and write "
-                    f"{run.segmenting_s:.1f} s ({run.points_per_s / 1e6:.2f} M points/s in all), map "
+                    f"{run.points:>11,} points, {run.files:>3} files: read {run.reading_s:.1f} s, "
+                    f"label and write {run.segmenting_s:.1f} s "
+                    f"({run.points_per_s / 1e6:.2f} M points/s in all), map "
                     f"{run.mapping_s:.1f} s ({run.track_m:,.0f} m of track), peak {run.peak_gb:.2f} GB"
                 )
     if out:

@@ -85,7 +85,7 @@ def _job(folder: Path, out: Path, settings: MapSettings, mapping: bool) -> Run:
 
     targets, clock = output_paths(list_clouds([folder]), out), laps()
     with open_job([folder], out) as job, open_labeller(settings.segment) as labeller:
-        warming = np.random.default_rng(0).random((50_000, 3), np.float32) * np.float32([30, 30, 1])
+        warming = np.random.default_rng(0).uniform(0, [30, 30, 1], (50_000, 3)).astype(np.float32)
         list(labeller.run([TileInput(warming, None, len(warming))]))
         next(clock)
         stores, failures = read_clouds(list(targets), settings.segment, job)

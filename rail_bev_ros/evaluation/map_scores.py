@@ -19,7 +19,7 @@ WIRE_MATCH_M = 0.3
 
 @dataclass(frozen=True, eq=False)
 class Truth:
-    """`masts` (M, 4) are feet and heights. Only what lies in a place that `scored` accepts has to be found."""
+    """`masts` (M, 4) are feet and heights. Only what `scored` accepts has to be found."""
 
     tracks: list[Track]
     masts: np.ndarray
@@ -38,7 +38,7 @@ class Figure(NamedTuple):
 
     name: str
     value: float
-    count: int
+    samples: int
     target: float | None = None
 
     @property

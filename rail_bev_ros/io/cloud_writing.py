@@ -40,7 +40,7 @@ def labelled_file(stream: CloudStream, class_names: Mapping[int, str]) -> Labell
 def kept_fields(names: Sequence[str], added: Sequence[str]) -> dict[str, str]:
     """The output's name for each input field that stays.
 
-    An earlier run's fields are replaced. A field of the user's that only shares a name gets `source_` in front.
+    An earlier run's fields are replaced. A user's field that only shares a name gets `source_` in front.
     """
     if CLASS_FIELD in names and CONFIDENCE_FIELD in names:
         return {name: name for name in names if name not in added}
@@ -118,7 +118,7 @@ class LabelledTable:
             "POINTS": [self.source.count],
             "DATA": ["binary"],
         }
-        return "".join(f"{key} {' '.join(map(str, values))}\n" for key, values in lines.items())  # type: ignore[arg-type]
+        return "".join(f"{key} {' '.join(map(str, values))}\n" for key, values in lines.items())
 
     def _write_ply(self, file: BinaryIO, chunks: Iterable[np.ndarray]) -> None:
         from plyfile import PlyData, PlyElement, PlyListProperty

@@ -84,7 +84,8 @@ class MetricFrame:
     def from_metres(self, xyz: np.ndarray) -> np.ndarray:
         xyz = xyz / self._scale
         if self.projection:
-            return np.column_stack(self.projection.transform(*xyz.T, direction="INVERSE"))
+            x, y, z = xyz.T
+            return np.column_stack(self.projection.transform(x, y, z, direction="INVERSE"))
         return xyz
 
 

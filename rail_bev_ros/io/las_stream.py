@@ -36,8 +36,14 @@ class LasStream:
             blame(self.path, EXPECTED),
             laspy.open(self.path, read_evlrs=False, decompression_selection=layers) as reader,
         ):
-            for points in reader.chunk_iterator(size):
-                yield points.array
+            for start in range(0, self.count, size):
+                if not self.header.are_points_compressed:
+                    yield reader.read_points(size).array
+                    continue
+                # laspy would first zero the buffer, on one core: as long as 16 take to decompress it.
+                records = np.empty(min(size, self.count - start), self.header.point_format.dtype())
+                reader.point_source.decompressor.decompress_many(records.view(np.uint8))
+                yield records
 
     def geometry(self, records: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         """Coordinates (N, 3) in the file's units, and intensity (N,)."""

@@ -50,7 +50,7 @@ def build_map(
         raise InputError(f"{bags[0]}: a bag is mapped on its own, and has no classes to keep")
     with open_job(inputs, out, progress, cancelled) as job:
         if settings.keep_classes:
-            segmented, survey, notes = *_as_labelled(list_clouds(inputs), settings, job), []
+            segmented, survey, notes = _as_labelled(list_clouds(inputs), settings, job)
         else:
             segmented, survey, notes = _segmented(inputs, bool(bags), out, settings, job)
         if not survey.clouds:
@@ -86,10 +86,14 @@ def _segmented(
         return *segment_stores(stores, failures, targets, labeller, settings.segment, job), notes
 
 
-def _as_labelled(paths: list[Path], settings: MapSettings, job: Job) -> tuple[Segmented, Survey]:
+def _as_labelled(paths: list[Path], settings: MapSettings, job: Job) -> tuple[Segmented, Survey, list[str]]:
     stores, failures = _read(paths, settings, job)
     survey = Survey([adopt_classes(store, settings.segment) for store in stores])
-    return Segmented([], failures, survey.count, preview_of(survey)), survey
+    return (
+        Segmented([], failures, survey.count, preview_of(survey)),
+        survey,
+        ["The classes are the input's own."],
+    )
 
 
 def _read(paths: list[Path], settings: MapSettings, job: Job) -> tuple[list[CellStore], list[str]]:

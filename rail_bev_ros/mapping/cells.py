@@ -58,7 +58,7 @@ class CellStore:
     def read(
         self, runs: np.ndarray, origin: np.ndarray, stride: np.ndarray | int = 1, phase: int = 0
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Every `stride`-th point of `runs`: float32 metres about `origin`, raw intensity, place in the file."""
+        """Every `stride`-th point: float32 metres about `origin`, raw intensity, and place in the file."""
         strides = np.broadcast_to(stride, len(runs)).astype(np.int64)
         first = runs[:, 2] + (phase - runs[:, 2]) % strides
         counts = np.maximum(0, -((first - runs[:, 2] - runs[:, 3]) // strides))

@@ -1,5 +1,6 @@
 """Where the network runs: in this process, or on a Ray cluster. Both call `label_tile`."""
 
+import logging
 import os
 import tempfile
 from collections import deque
@@ -91,7 +92,7 @@ def _cluster(address: str, model: Path, device: str) -> Iterator[Labeller]:
     connected = ray.is_initialized()
     try:
         if not connected:
-            ray.init(address, logging_level="ERROR", log_to_driver=False)
+            ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
     except (ConnectionError, ValueError, RuntimeError) as error:
         raise InputError(f"--ray {address}: no Ray cluster answers there") from error
     try:

@@ -106,4 +106,7 @@ def _foot_and_top(xyz: np.ndarray, classes: np.ndarray, column: np.ndarray) -> t
     ground = np.flatnonzero((classes == RailClass.GROUND) & (distance < 3.0) & (height < bottom + 1.0))
     foot = np.median(height[ground[np.argsort(distance[ground])[:100]]]) if len(ground) >= 3 else bottom
     top = height[pole].max()
-    return (float(foot), float(top)) if top - foot >= MIN_HEIGHT_M and bottom - foot < 4.0 else None
+    # A drop tube under a portal is upright too, but nothing fills the space beneath it.
+    lower = np.unique((height[distance < radius + 0.05] - foot) // LAYER_M)
+    standing = ((lower >= 1) & (lower < MIN_HEIGHT_M / LAYER_M)).sum() >= 3
+    return (float(foot), float(top)) if top - foot >= MIN_HEIGHT_M and standing else None

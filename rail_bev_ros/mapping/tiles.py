@@ -96,7 +96,7 @@ def find_neighbours(stores: Sequence[CellStore], context_m: float) -> list[list[
 def read_with_context(
     tile: Tile, neighbours: Sequence[CellStore], context_m: float, align_m: float, max_points: int
 ) -> tuple[np.ndarray, np.ndarray | None, np.ndarray]:
-    """The network's input, the tile's own points first: xyz, intensity in 0..1, and the own points' places."""
+    """The network's input, the tile's own points first: xyz, intensity in 0..1, and their places."""
     store, origin = tile.store, tile.origin(align_m)
     xyz, raw, places = store.read(tile.runs, origin, tile.stride, tile.phase)
     low, high = tile.box

@@ -17,7 +17,7 @@ OWNED_M = 0.25  # what lies this near a track's rail, its fastenings too, is tha
 
 
 class Step(NamedTuple):
-    """The evidence on one step's rails: its `indices` (N,), with each one's bin and rail. `clarity` is (2,)."""
+    """One step's evidence: its `indices` (N,), with each one's bin and rail. `clarity` is (2,)."""
 
     indices: np.ndarray
     bins: np.ndarray
@@ -113,7 +113,7 @@ def select_tracks(traces: list[Trace], evidence: Evidence, pairs: RailPairs) -> 
 
 
 def _is_track(trace: Trace, labelled_m: np.ndarray, ridge_m: float) -> bool:
-    """The longer the evidence, the thinner it may be; both rails must be labelled and stand proud somewhere."""
+    """Both rails must be labelled and stand proud somewhere; a long track may do so thinly."""
     length = chainage(trace.points)[-1]
     clarity = np.mean([step.clarity for step in trace.steps], axis=0).min()
     if (

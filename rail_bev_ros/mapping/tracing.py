@@ -28,7 +28,7 @@ def trace_tracks(evidence: Evidence, spacing_m: float, report: Callable[[float, 
 
 
 def _seeds(pairs: RailPairs, evidence: Evidence, report: Callable[[float], None]) -> list[Fit]:
-    """Short arcs of likely track, the best and straightest first, so that through lines come before branches."""
+    """Short arcs of likely track, the best and straightest first: through lines before their branches."""
     order = np.flatnonzero(evidence.labelled)
     order = order[np.argsort(~evidence.ridge[order], kind="stable")]
     starts = order[np.sort(voxels(evidence.rails[order, :2], 1.0)[0])]

@@ -67,7 +67,7 @@ def find_other_wires(points: np.ndarray, tracks: list[MappedTrack], contact_wire
         for near in tree.query_ball_point(resampled(wire.line, 0.2), 2 * ON_WIRE_M):
             free[near] = False
     wires = []
-    for seed in np.flatnonzero(free):
+    for seed in np.flatnonzero(free).tolist():
         if free[seed] and (direction := _direction(points, tree, free, seed)) is not None:
             back, front = (_follow(points, tree, free, points[seed], way * direction) for way in (-1, 1))
             line = np.array([*back[::-1], points[seed], *front])
@@ -97,7 +97,7 @@ def _direction(points: np.ndarray, tree: cKDTree, free: np.ndarray, seed: int) -
 def _follow(
     points: np.ndarray, tree: cKDTree, free: np.ndarray, place: np.ndarray, direction: np.ndarray
 ) -> list[np.ndarray]:
-    line = []
+    line: list[np.ndarray] = []
     while True:
         near = np.array(tree.query_ball_point(place + 1.5 * STEP_M * direction, 1.5 * STEP_M), int)
         near = near[free[near]]

@@ -112,6 +112,9 @@ def test_masts_and_wires(tmp_path):
     track = site.lay(centre_line(90, 1 / 900))
     electrify(site, track)
     site.add(track, RailClass.POLE, 1500, (24.9, 25.1), (-4.1, -3.9), (-0.2, 8))  # a lamp post
+    site.add(track, RailClass.POLE, 500, 65, 2.2, (5, 9))  # a drop tube, its arm, and a stray label below it
+    site.add(track, RailClass.POLE, 100, 65, (0, 2.2), 6.8)
+    site.add(track, RailClass.POLE, 1, 65, 2.2, 0)
     line = mapped(site, tmp_path)
     found = [(mast.chainage_m, mast.distance_m, mast.height_m) for mast in line.masts]
     assert np.allclose(found, [(5, 3, 8), (45, 3, 8), (85, 3, 8)], atol=[0.3, 0.03, 0.05])

@@ -91,7 +91,7 @@ def test_ray_gives_the_same_output_though_a_worker_dies(tmp_path, job, cluster):
     def kill_a_worker(stage, fraction):
         if stage == "Segmenting" and fraction > 0.3 and not killed:
             ours = psutil.Process().children(recursive=True)
-            killed.extend(child.pid for child in ours if child.name().startswith("ray::"))
+            killed.extend(child.pid for child in ours if child.name() in ("ray::_on_worker", "ray::IDLE"))
             for pid in killed:
                 os.kill(pid, signal.SIGKILL)
 
