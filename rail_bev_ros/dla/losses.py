@@ -49,7 +49,12 @@ class Objective(nn.Module):
         self.register_buffer("counts", torch.ones(classes, dtype=torch.float64))
 
     def forward(
-        self, logits: Tensor, encoded: list[Tensor], pyramid: Pyramid, labels: Tensor, progress: float
+        self,
+        logits: Tensor,
+        encoded: list[Tensor],
+        pyramid: Pyramid,
+        labels: Tensor,
+        progress: float | Tensor,
     ) -> dict[str, Tensor]:
         """`labels` (M,) are class indices or `UNLABELLED`, in the order of the logits."""
         settings, truth = self.settings, self._one_hot(labels)
@@ -62,15 +67,17 @@ class Objective(nn.Module):
         if settings.semantic:
             parts = []
             for head, features, stage in zip(self.semantic, encoded, pyramid.stages, strict=True):
-                labels = labels[(stage.starts[:-1] + stage.starts[1:]) // 2]
+                labels = labels[stage.filled((stage.starts[:-1] + stage.starts[1:]) // 2)]
                 parts.append(self._cross_entropy(head(features), self._one_hot(labels), weights))
             terms["semantic"] = (
-                settings.semantic * settings.semantic_decay**progress * torch.stack(parts).mean()
+                settings.semantic * _decayed(settings.semantic_decay, progress) * torch.stack(parts).mean()
             )
         if settings.spatial:
             triples = zip(self.spatial, encoded, pyramid.stages, strict=True)
             parts = [spatial_loss(head(features).float(), stage) for head, features, stage in triples]
-            terms["spatial"] = settings.spatial * settings.spatial_decay**progress * torch.stack(parts).mean()
+            terms["spatial"] = (
+                settings.spatial * _decayed(settings.spatial_decay, progress) * torch.stack(parts).mean()
+            )
         return terms
 
     def _one_hot(self, labels: Tensor) -> Tensor:
@@ -82,6 +89,11 @@ class Objective(nn.Module):
         weighted = truth * weights
         target = (1 - smoothing) * weighted + smoothing * weighted.mean(1, keepdim=True)
         return -(target * functional.log_softmax(logits.float(), 1)).sum() / weighted.sum().clamp(min=1e-6)
+
+
+def _decayed(decay: float, progress: float | Tensor) -> Tensor:
+    progress = torch.as_tensor(progress)
+    return torch.full_like(progress, decay) ** progress
 
 
 def spatial_loss(embedded: Tensor, stage: Stage) -> Tensor:

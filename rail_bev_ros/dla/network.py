@@ -96,7 +96,9 @@ class Descent(nn.Module):
 
     def forward(self, features: Tensor, stage: Stage) -> Tensor:
         members = self.activate(self.mix(features).add_(self.place(_placement(stage, features))))
-        return self.widen(torch.segment_reduce(members, "max", offsets=stage.starts, unsafe=True))
+        return self.widen(
+            stage.filled(torch.segment_reduce(members, "max", offsets=stage.starts, unsafe=True))
+        )
 
 
 def _placement(stage: Stage, like: Tensor) -> Tensor:

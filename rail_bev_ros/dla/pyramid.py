@@ -24,6 +24,7 @@ class Stage:
     `offsets` (N, K, 4): the cell minus each neighbour, xyz in cells, and intensity.
     `starts` (N + 1,): members are contiguous. `owner` (M,): each member's cell.
     `member_offsets` (M, 3): each member minus its cell, in cells.
+    `originals` (N,): in a batch padded to a fixed size, the cell that each copies. Copies have no members.
     """
 
     points: Tensor
@@ -33,6 +34,11 @@ class Stage:
     starts: Tensor
     owner: Tensor
     member_offsets: Tensor
+    originals: Tensor | None = None
+
+    def filled(self, values: Tensor) -> Tensor:
+        """Values (N, ...) drawn from the members, with each padding cell given its original's."""
+        return values if self.originals is None else values.index_select(0, self.originals)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,6 @@
 """Training RailDLA-Net on the shared loop, from scratch or from trained weights."""
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,15 +15,17 @@ from torch import Tensor, nn
 from rail_bev_ros.dla.checkpoint import save_model
 from rail_bev_ros.dla.losses import LossSettings, Objective
 from rail_bev_ros.dla.network import RailDlaNet
-from rail_bev_ros.dla.pyramid import Pyramid, build_pyramid
+from rail_bev_ros.dla.pyramid import build_pyramid
 from rail_bev_ros.dla.settings import PRESETS, NetworkSettings, PointClass
 from rail_bev_ros.errors import InputError
 from rail_bev_ros.io.faults import blame
 from rail_bev_ros.parameters import flatten, override, read_parameter_file, setting
 from rail_bev_ros.training.dla_crops import CropSettings, Scan, ScanPool
+from rail_bev_ros.training.dla_graph import Batch, RecordedSteps
 
 MODEL_FILE = "rail_dla.pt"
 PAPER_EPOCHS = 100
+_FIRST_SCANS = 48
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,7 @@ class Recipe:
     warmup: float = setting(0.1, "Share of the run over which the rate rises.", 0, 1)
     pool_scans: int = setting(32, "Scans kept on the device to cut crops from.", 1, 10_000)
     steps_per_scan: float = setting(8.0, "Steps between two scans entering the pool.", 0.01, 1e6)
+    cuda_graph: bool = setting(False, "On a GPU, replay steps of a fixed size, which drops a few crops.")
 
     def steps_for(self, epochs: float, points: int) -> int:
         """In an epoch the crops add up to as many points as the data holds."""
@@ -67,6 +71,7 @@ def recipe_for(network: NetworkSettings, fine_tune: bool = False) -> Recipe:
         warmup=0.03,
         pool_scans=512,
         steps_per_scan=1.0,
+        cuda_graph=True,
     )
 
 
@@ -122,9 +127,19 @@ class SegmentationTask:
         self.objective = Objective(recipe.loss, recipe.network.widths, len(source.classes))
         self.model = nn.ModuleList([self.network, self.objective])
 
-    def batches(self, device: torch.device, seed: int) -> Iterator[tuple[Pyramid, Tensor]]:
+    def batches(self, device: torch.device, seed: int) -> Iterator[Batch | RecordedSteps]:
+        batches = self._batches(device, seed)
+        if self.recipe.cuda_graph and device.type == "cuda":
+            return itertools.repeat(RecordedSteps(self.model, self._losses, batches))
+        return batches
+
+    def _batches(self, device: torch.device, seed: int) -> Iterator[Batch]:
         recipe, scans = self.recipe, self.source.scans(device, seed)
         pool = ScanPool(recipe.crops, recipe.pool_scans, np.random.default_rng(seed))
+        # A graph's shapes are chosen from the first batches, so these must come from many scans.
+        first = min(recipe.pool_scans, _FIRST_SCANS if device.type == "cuda" else 1)
+        for ready in itertools.islice(filter(None, scans), first):
+            pool.add(ready)
         due = float(recipe.crops.per_batch)
         while True:
             while due >= 1 and (scan := next(scans)):
@@ -135,7 +150,10 @@ class SegmentationTask:
             pyramid = build_pyramid(points, recipe.network, crop)
             yield pyramid, labels[pyramid.order]
 
-    def losses(self, batch: tuple[Pyramid, Tensor], progress: float) -> dict[str, Tensor]:
+    def losses(self, batch: Batch | RecordedSteps, progress: float) -> dict[str, Tensor]:
+        return batch(progress) if isinstance(batch, RecordedSteps) else self._losses(batch, progress)
+
+    def _losses(self, batch: Batch, progress: float | Tensor) -> dict[str, Tensor]:
         pyramid, labels = batch
         return self.objective(*self.network(pyramid), pyramid, labels, progress)
 

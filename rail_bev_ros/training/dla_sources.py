@@ -3,6 +3,7 @@
 import itertools
 import logging
 import multiprocessing
+import time
 from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, ProcessPoolExecutor, wait
 from pathlib import Path
@@ -49,6 +50,7 @@ class SimulatedScans:
             while True:
                 done = next((job for job in running if job.done()), None)
                 if done is None:
+                    time.sleep(0.001)  # a caller that polls must leave the pool's threads some time
                     yield None
                     continue
                 running ^= {done, pool.submit(_simulate, next(seeds))}

@@ -16,6 +16,7 @@ from rail_bev_ros.dla.pyramid import build_pyramid
 from rail_bev_ros.dla.segmenter import Segmenter
 from rail_bev_ros.dla.settings import PRESETS, RAIL_CLASSES, UNLABELLED, NetworkSettings, PointClass
 from rail_bev_ros.errors import InputError
+from rail_bev_ros.training.dla_graph import fitted
 
 CPU = torch.device("cpu")
 PAPER = NetworkSettings(depths=(2, 1, 2, 1), widths=(16, 32, 32, 48), context_width=32)
@@ -144,3 +145,25 @@ def test_intensity_is_the_same_on_any_scale_and_with_a_reflector():
     found = normalise(scaled, robust_limits(scaled))
     assert np.allclose(found[2:], expected[2:], atol=2e-3) and found[:2].tolist() == [1, 0]
     assert robust_limits(np.zeros(9)) is robust_limits(np.full(9, np.nan)) is robust_limits(None) is None
+
+
+def test_a_batch_padded_to_fixed_shapes_computes_the_same():
+    network, points = stirred(COMPACT), terrain(1200)
+    pyramid = build_pyramid(points, COMPACT, torch.arange(len(points)) % 3)
+    batch = pyramid, torch.randint(10, (len(points),), dtype=torch.uint8)
+    capacities = [1200, *(len(stage.points) + 7 for stage in pyramid.stages)]
+    padded, labels = fitted(batch, capacities)
+    assert [len(labels), *(len(stage.points) for stage in padded.stages)] == capacities
+    # Two of the three clouds of 500 points fit.
+    assert torch.equal(padded.order, torch.arange(1200) % 1000) and torch.equal(
+        labels, batch[1][padded.order]
+    )
+    gradients = []
+    for logits in (network(padded)[0], network(pyramid)[0][padded.order]):
+        gradients.append(torch.autograd.grad(logits.square().sum(), network.descents[0].mix.weight)[0])
+    assert (gradients[0] - gradients[1]).abs().max() < 1e-3 * gradients[0].abs().max()
+    terms = Objective(LossSettings(), COMPACT.widths, 10)(
+        *network.train()(padded), padded, labels, torch.tensor(0.5)
+    )
+    assert all(term.isfinite() for term in terms.values())
+    assert fitted(batch, [400, *capacities[1:]]) is None
