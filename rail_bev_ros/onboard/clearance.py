@@ -43,7 +43,7 @@ def survey_routes(frame: Frame, routes: list[Route], profile: Profile, settings:
     if not routes:
         return _faulty(why_no_track(frame.points))
     height, margin = settings.clearance.min_height_m, settings.clearance.edge_margin_m
-    watched_m = half_width_at(profile.corners, height + 1e-3) - margin
+    width_m = half_width_at(profile.corners, height + 1e-3) - margin
     tables, views = [], []
     for index, route in enumerate(routes):
         swath = cut_swath(frame.points, route, profile.half_width_m)
@@ -54,15 +54,15 @@ def survey_routes(frame: Frame, routes: list[Route], profile: Profile, settings:
         evidence = trace_rays(frame, route, swath, top, height)
         eye = origins_by_station(route.stations[:1], evidence.origin[None])[0, 0]
         found = find_intrusions(
-            swath.coordinates, route.sigma, top, profile.corners, height, margin, route.length_m, eye
+            swath.coordinates, route.sigma, top, profile.corners, height, margin, route.watched_m, eye
         )
         doubts = [intrusion for intrusion in found if intrusion.sure_m is None][:MAX_DOUBTS]
         tables.append(intrusion_table([i for i in found if i.sure_m is not None] + doubts, route, index))
-        views.append(assess_view(route, evidence, watched_m, height))
+        views.append(assess_view(route, evidence, width_m, height))
     shortest = min(views, key=lambda view: view.seen_m)
     limit = shortest.limit + ("" if shortest is views[0] else _ON_BRANCH)
     intrusions = _without_repeats(tables)
-    place_boxes(intrusions, routes[:1], profile, 0)
+    place_boxes(intrusions, routes[:1], profile, settings.clearance)
     return Survey(intrusions, View(views[0].blind_m, shortest.seen_m, limit), "")
 
 

@@ -91,7 +91,7 @@ def _fill_voxels(
         if side + DOUBT_SIGMAS * across <= margin or roof - height + DOUBT_SIGMAS * up <= margin:
             continue
         sure = (
-            side > max(margin, (SURE_SIGMAS + 1) * across)
+            side > max(margin, min((SURE_SIGMAS + 1) * across, 0.25 + 2 * across))
             and roof - height > max(margin, SURE_SIGMAS * up)
             and height > min_height + max(SURE_SIGMAS * up - HARMLESS_BELOW_M, 0)
         )

@@ -89,7 +89,7 @@ class Pipeline:
         routes = guarded_routes(tracks, settings.train.front_offset_m)
         survey = survey_routes(frame, routes, self.profile, settings)
         if not survey.fault:
-            place_boxes(table, routes, self.profile, settings.clearance.near_m)
+            place_boxes(table, routes, self.profile, settings.clearance)
         if settings.detection.corridor_refinement:
             boxes = rescore_by_corridor(table, boxes, tracks)
         table = choose_objects(table, survey.intrusions, self._tracker, settings.detection)

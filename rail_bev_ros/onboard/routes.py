@@ -11,6 +11,7 @@ from rail_bev_ros.geometry.tracks import Track
 
 MAX_LENGTH_M = 400
 RUN_ON_M = 30  # Rays that land past the end of the located track have still crossed the gauge before it.
+LOOK_PAST_M = 5.0  # An obstacle hides the rails, so the located track often ends just short of it.
 MAX_SIGMA_M = 0.6  # A track known less well than this is not located.
 BRANCH_START_M = 2.5  # A neighbouring track is at least 3.5 m away; one that starts nearer comes from ours.
 TURNOUT_SLOPE = 1 / 9
@@ -26,6 +27,11 @@ class Route(NamedTuple):
     sigma: np.ndarray
     length_m: float
     fork_m: float = 0.0
+
+    @property
+    def watched_m(self) -> float:
+        """How far objects are judged."""
+        return self.length_m + LOOK_PAST_M
 
 
 def guarded_routes(tracks: Sequence[Track], front_offset_m: float) -> list[Route]:
@@ -85,10 +91,11 @@ def _lay_route(vertices: np.ndarray, front_m: float) -> tuple[np.ndarray, np.nda
     # The origin is taken to be on the track, so its place along the track is where distances start.
     start = front_m + locate(known, 0, 0.0, 0.0, 0.0)[0]
     last = 0
-    while last + 1 < len(known) and known[last + 1, FORWARD] > 0.3:
-        if not max(vertices[last + 1, 6], vertices[last + 1, 7]) <= MAX_SIGMA_M:
+    for v in range(1, len(known)):
+        if not known[v, FORWARD] > 0.3:
             break
-        last += 1
+        # A vague stretch within the track, as at a frog, widens the doubts there but does not end the route.
+        last = v if max(vertices[v, 6], vertices[v, 7]) <= MAX_SIGMA_M else last
     length = min(known[last, ALONG] - start, MAX_LENGTH_M)
     if last == 0 or not length >= 1:
         return known, np.zeros((0, 2)), 0.0
@@ -106,4 +113,5 @@ def _lay_route(vertices: np.ndarray, front_m: float) -> tuple[np.ndarray, np.nda
             right[j, k] = vertices[i, 3 + k] + inside * (vertices[i + 1, 3 + k] - vertices[i, 3 + k]) + run
         for k in range(2):
             sigma[j, k] = vertices[i, 6 + k] + inside * (vertices[i + 1, 6 + k] - vertices[i, 6 + k])
+            sigma[j, k] += 0.01 * max(j - length, 0)
     return lay_stations(left, right, 0.0), sigma, length

@@ -121,7 +121,8 @@ def _is_shadow(cells: np.ndarray, j: int, start: int, gap: int, low: int, high: 
     for i in range(j - 6, j):
         landed = _count(cells[i], LANDED_ON_BED, start, start + gap)
         landings, stations = landings + landed, stations + (landed > 0)
-    return stations >= 4 and landings >= 14
+    # Far out the bed's returns can end as suddenly by themselves.
+    return stations >= 4 and landings >= max(14, 1.5 * gap) + max(j - 60, 0) / 2
 
 
 @njit(cache=True, fastmath=True, error_model="numpy")

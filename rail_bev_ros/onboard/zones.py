@@ -13,6 +13,7 @@ from rail_bev_ros.geometry.profiles import Profile, half_width_at
 from rail_bev_ros.onboard.intrusions import Intrusion
 from rail_bev_ros.onboard.results import UNCLASSIFIED, Obstacle
 from rail_bev_ros.onboard.routes import Route
+from rail_bev_ros.onboard.settings import ClearanceSettings
 
 # Objects travel through the pipeline as the rows of one table: 300 Python objects would cost a millisecond.
 # FROM is where the object starts along the route that gave its ZONE.
@@ -23,9 +24,9 @@ IN_GAUGE, IN_DOUBT, NEAR, OUTSIDE, BEYOND_TRACK = range(5)
 ZONE_NAMES = ("in_gauge", "near", "near", "outside", "beyond_track")
 
 BOX_SLACK_M = 0.15  # A box is drawn loosely around its object; the points catch whatever this lets through.
-BOX_SIGMAS = 2.0
+BOX_SIGMAS = 1.5
 _KIND = {label: float(kind) for kind, label in enumerate(KINDS)}
-_PEDESTRIAN, _UNCLASSIFIED = _KIND["pedestrian"], _KIND[UNCLASSIFIED]
+_PEDESTRIAN, _OBSTACLE, _UNCLASSIFIED = _KIND["pedestrian"], _KIND["obstacle"], _KIND[UNCLASSIFIED]
 
 
 def object_table(boxes: Sequence[Box]) -> np.ndarray:
@@ -94,10 +95,13 @@ def _box_clusters(clusters: np.ndarray, stations: np.ndarray, route: int) -> np.
     return table
 
 
-def place_boxes(table: np.ndarray, routes: Sequence[Route], profile: Profile, near_m: float) -> None:
+def place_boxes(
+    table: np.ndarray, routes: Sequence[Route], profile: Profile, limits: ClearanceSettings
+) -> None:
     """Give each object its place beside the ego route, and each box the worst of its zones on any route."""
+    near, margin = float(limits.near_m), float(limits.edge_margin_m)
     for index, route in enumerate(routes):
-        _place(table, route.stations, route.sigma, route.length_m, index, profile.corners, float(near_m))
+        _place(table, route.stations, route.sigma, route.watched_m, index, profile.corners, near, margin)
 
 
 @njit(cache=True)
@@ -109,6 +113,7 @@ def _place(
     route: int,
     corners: np.ndarray,
     near: float,
+    margin: float,
 ) -> None:
     for row in table:
         along, lateral, height = locate(stations, int(row[X]), row[X], row[Y], row[Z])
@@ -128,13 +133,15 @@ def _place(
         side = half_width_at(corners, min(max(1.5, bottom), top)) - (abs(lateral) - across)
         # Someone lying between the rails is below the profile's floor; someone under a bridge is safe.
         depth = min(side, corners[-1, 1] - bottom, np.inf if top > -0.15 - 2 * sigma[j, 1] else top)
+        # `obstacle` says no more of a thing than its points do, and levers and signs stand right at the edge.
+        excused = margin + BOX_SLACK_M if row[LABEL] == _OBSTACLE else 0.0
         if along - ahead > length:
             zone = BEYOND_TRACK
         elif along + ahead < 0 or depth < -near - sigma[j, 0]:
             zone = OUTSIDE
-        elif depth > BOX_SLACK_M + BOX_SIGMAS * sigma[j, 0]:
+        elif depth > excused + BOX_SLACK_M + BOX_SIGMAS * sigma[j, 0]:
             zone = IN_GAUGE
         else:
-            zone = IN_DOUBT if depth > -sigma[j, 0] else NEAR
+            zone = IN_DOUBT if depth > (excused or -sigma[j, 0]) else NEAR
         if zone < row[ZONE] and (route == 0 or zone < OUTSIDE):
             row[ZONE], row[FROM], row[ROUTE] = zone, max(along - ahead, 0.0), route
