@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from rail_bev_ros.datasets.labelled_clouds import OWN_TABLE, LabelledPoints
-from rail_bev_ros.datasets.thinning import voxel_means, voxel_picks
+from rail_bev_ros.datasets.thinning import thin_ground, voxel_means, voxel_picks
 from rail_bev_ros.dla.intensity import normalise, robust_limits
 from rail_bev_ros.dla.settings import UNLABELLED
 from rail_bev_ros.geometry.classes import RailClass
@@ -61,7 +61,7 @@ def _draw_spec(rng: np.random.Generator) -> SurveySpec:
         ("accumulated", (60, 500), (0.01, 0.035)),
         ("airborne", (6, 120), (0.01, 0.04)),
         ("frame", (1, 1), (0.01, 0.01)),
-    ][rng.choice(5, p=[0.3, 0.17, 0.07, 0.06, 0.4])]
+    ][rng.choice(5, p=[0.33, 0.17, 0.06, 0.07, 0.37])]
     density = _log_uniform(rng, *densities)
     length_m = np.clip((4000 if scanner == "airborne" else 16_000) / density, 36, 110)
     scene = SceneSpec(
@@ -104,6 +104,12 @@ def _spoil(rng: np.random.Generator, cloud: LabelledPoints, spec: SurveySpec) ->
     shade += rng.standard_normal(len(points), np.float32) * rng.choice([0, 0.05, 0.15])
     points[:, 3] = shade.clip(0, 1)
 
+    if (
+        spec.scanner != "frame"
+        and spec.density > 60
+        and rng.random() < (0.12 if spec.density > 500 else 0.45)
+    ):
+        points, labels = thin_ground(points, labels, _log_uniform(rng, 15 / spec.density, 0.5), rng)
     if rng.random() < (0.33 if spec.scanner == "frame" else 0.15):
         thin = voxel_means if rng.random() < 0.65 else voxel_picks
         points, labels = thin(points, labels, rng.uniform(0.08, 0.32), rng)

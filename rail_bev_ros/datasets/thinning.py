@@ -1,8 +1,9 @@
-"""Thinning labelled points (N, 4) to one per voxel of a randomly shifted grid."""
+"""Thinning labelled points (N, 4) in the ways that surveyors do. Voxel grids are shifted at random."""
 
 import numpy as np
 
 from rail_bev_ros.dla.settings import UNLABELLED
+from rail_bev_ros.geometry.classes import RailClass
 
 
 def _sorted_voxels(
@@ -35,3 +36,15 @@ def voxel_means(
     kinds = np.flatnonzero(np.bincount(labels, minlength=UNLABELLED)).astype(np.uint8)
     votes = np.add.reduceat(labels[order, None] == kinds, starts[:-1], dtype=np.int32)
     return means.astype(np.float32), kinds[votes.argmax(1)]
+
+
+def thin_ground(
+    points: np.ndarray, labels: np.ndarray, share: float, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Keep a share of whatever lies near the ground, and everything above it."""
+    x, y = ((points[:, :2] - points[:, :2].min(0)) / 1.5).astype(np.int64).T
+    cell, ground = x * (y.max() + 1) + y, labels == RailClass.GROUND - 1
+    count = np.bincount(cell, ground)[cell]
+    height = points[:, 2] - np.bincount(cell, points[:, 2] * ground)[cell] / np.maximum(count, 1)
+    kept = (count == 0) | (height > rng.uniform(0.4, 1)) | (rng.random(len(points)) < share)
+    return points[kept], labels[kept]

@@ -7,9 +7,8 @@ import numpy as np
 from rail_bev_ros.errors import InputError
 from rail_bev_ros.geometry.tracks import Track
 from rail_bev_ros.sim.scene import Scene, build_scene
-from rail_bev_ros.sim.solids import Solids
 from rail_bev_ros.sim.spec import SceneSpec
-from rail_bev_ros.sim.survey_clutter import build_clutter
+from rail_bev_ros.sim.survey_clutter import cluttered
 from rail_bev_ros.sim.survey_scanners import SCANNERS, Pass
 
 # Length times density; a profile scanner returns about 15 points for each.
@@ -74,9 +73,7 @@ def simulate_survey(seed: int, spec: SurveySpec | None = None) -> Survey:
     """The same seed and spec give the same survey."""
     spec, rng = spec or SurveySpec(), np.random.default_rng([seed, 1])
     scene = build_scene(seed, replace(spec.scene, run_m=spec.length_m))
-    solids = scene.solids()
-    if spec.clutter:
-        solids = Solids.join([solids, *build_clutter(rng, scene.layout, spec.length_m)])
+    solids = cluttered(rng, scene, spec.length_m) if spec.clutter else scene.solids()
     points, classes = SCANNERS[spec.scanner](
         Pass(scene, solids, spec.length_m, spec.density, spec.noise_m, rng)
     )

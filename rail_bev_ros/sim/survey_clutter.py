@@ -1,52 +1,28 @@
-"""More kinds of plant, steelwork, fence and house front, so that training sees more than one of each."""
+"""More kinds of plant, fence and building, so that training sees more than one of each."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 
 from rail_bev_ros.geometry.classes import RailClass
-from rail_bev_ros.sim.layout import Layout
+from rail_bev_ros.sim.scene import Scene
 from rail_bev_ros.sim.solids import Builder, Shape, Solids, Surface, paint, turn, xyz
-from rail_bev_ros.sim.terrain import Side
+from rail_bev_ros.sim.survey_plots import Plot
+from rail_bev_ros.sim.survey_steelwork import mast_fittings, power_line, steelwork
 
 _UP = np.array([0.0, 0.0, 1.0])
 
 
-@dataclass(frozen=True)
-class _Plot:
-    """One side of the line between two chainages."""
-
-    rng: np.random.Generator
-    layout: Layout
-    side: Side
-    span: tuple[float, float]
-    out: Builder
-
-    def chainages(self, per_100_m: float) -> np.ndarray:
-        return self.rng.uniform(*self.span, self.rng.poisson(per_100_m * (self.span[1] - self.span[0]) / 100))
-
-    def row(self, step_m: float) -> np.ndarray:
-        begins = self.rng.uniform(self.span[0], self.span[1] - 30)
-        return np.arange(begins, min(begins + self.rng.uniform(15, 120), self.span[1]), step_m)
-
-    def feet(self, s: np.ndarray, beyond: np.ndarray | float, room_m: float) -> np.ndarray:
-        """Ground points (N, 3) for the places that are off the road and `room_m` from every track."""
-        d = self.side.offset(s, beyond)
-        free = (
-            (self.layout.room(s, d) > room_m) & self.layout.open_air(s) & ~self.side.on_road(beyond + 0 * s)
-        )
-        return self.layout.stand(s[free], d[free])
-
-    def leaf(self, density: float) -> Surface:
-        return paint(self.rng, RailClass.VEGETATION)._replace(density=density, gloss=0.0)
-
-
-def build_clutter(rng: np.random.Generator, layout: Layout, length_m: float) -> list[Solids]:
-    out = Builder()
+def cluttered(rng: np.random.Generator, scene: Scene, length_m: float) -> Solids:
+    """The scene's solids and more."""
+    out, layout = Builder(), scene.layout
+    if rng.random() < 0.65:
+        for x, y, z, height in scene.catenary.masts:
+            mast_fittings(rng, out, np.array([x, y, z]), np.array([x, y, z + height]))
     span = (max(layout.alignment.s[0], -60), min(layout.alignment.s[-1], length_m + 60))
     town = 2.5 if layout.spec.street else 1
     for side in layout.sides:
-        plot = _Plot(rng, layout, side, span, out)
+        plot = Plot(rng, layout, side, span, out)
         for build, chance in (
             (_conifers, 0.3),
             (_leafy_trees, 0.45),
@@ -55,17 +31,74 @@ def build_clutter(rng: np.random.Generator, layout: Layout, length_m: float) -> 
             (_long_grass, 0.3),
             (_mounds, 0.3),
             (_kerbs, 0.35),
+            (_canopy, 0.3),
+            (_ribbed_wall, 0.15),
+            (_huts, 0.35),
             (_house_fronts, 0.25 * town),
             (_palings, 0.15 * town),
-            (_power_line, 0.2),
-            (_steelwork, 0.5 / town),
+            (power_line, 0.2),
+            (steelwork, 0.5 / town),
         ):
             if rng.random() < chance:
                 build(plot)
-    return out.parts
+    return _weathered(rng, Solids.join([scene.solids(), *out.parts]))
 
 
-def _conifers(plot: _Plot) -> None:
+def _weathered(rng: np.random.Generator, solids: Solids) -> Solids:
+    """Real walls and steel are not smooth, and a sensitive scanner sees a wire that its beam only grazes."""
+    surface, axes = solids.surface.copy(), solids.axes.copy()
+    kind, roughness = surface[:, 0], Surface._fields.index("roughness_m")
+    for rough in (RailClass.BUILDING, RailClass.FENCE, RailClass.POLE):
+        surface[kind == rough, roughness] += rng.choice([0, rng.uniform(0, 0.01), rng.uniform(0, 0.03)])
+    axes[kind == RailClass.WIRE, :, :2] *= rng.choice([1, rng.uniform(1, 5)])
+    return replace(solids, surface=surface, axes=axes)
+
+
+def _canopy(plot: Plot) -> None:
+    """Bushes and crowns so dense that a ray stops at their outside."""
+    rng, s = plot.rng, plot.chainages(plot.rng.uniform(8, 45))
+    foot = plot.feet(s, rng.uniform(2, 6) + rng.exponential(9, len(s)), 5)[:, None]
+    size = rng.lognormal(1.1, 0.5, (len(foot), 1, 1)).clip(1, 7) * np.array([1, 1, rng.uniform(0.5, 1.2)])
+    middle = foot + size * _UP * rng.uniform(0.1, 1, (len(foot), 1, 1))
+    lobes = size * rng.uniform(0.3, 0.65, (len(foot), 8, 3))
+    leaf = plot.leaf(rng.uniform(3, 15))._replace(roughness_m=rng.uniform(0, 0.06))
+    plot.out.rod(foot, middle, size[..., 0] * 0.05, plot.leaf(1e6))
+    plot.out.upright(
+        Shape.BALL, middle + size * rng.normal(0, 0.2, lobes.shape) - lobes * _UP / 2, lobes, leaf
+    )
+
+
+def _ribbed_wall(plot: Plot) -> None:
+    """A noise barrier or a boundary wall, with posts, ribs and a coping."""
+    rng, out = plot.rng, plot.out
+    foot = plot.feet(plot.row(rng.uniform(1.5, 5)), rng.uniform(0.7, 12), 3.2) - 0.3 * _UP
+    wall, height, thick = paint(rng, RailClass.FENCE), rng.uniform(1.2, 5), rng.uniform(0.1, 0.4)
+    middle = foot + _UP * height / 2
+    out.beam(Shape.BOX, middle[:-1], middle[1:], thick, height, wall)
+    out.upright(Shape.BOX, foot, (rng.uniform(0.1, 0.5), thick + rng.uniform(0, 0.35), height + 0.05), wall)
+    ribs = foot + xyz(0, 0, np.linspace(height, 0.5, rng.integers(1, 10)))[:, None]
+    out.beam(
+        Shape.BOX, ribs[:, :-1], ribs[:, 1:], thick + rng.uniform(0.03, 0.25), rng.uniform(0.05, 0.25), wall
+    )
+
+
+def _huts(plot: Plot) -> None:
+    """Relay huts, garages and bungalows, with hipped or nearly flat roofs and an annexe."""
+    rng, out, s = plot.rng, plot.out, plot.chainages(plot.rng.uniform(2, 9))
+    for foot in plot.feet(s, 4 + rng.exponential(9, len(s)), 7):
+        wall, yaw = paint(rng, RailClass.BUILDING), rng.choice([0, rng.uniform(0, 3)])
+        size = rng.uniform((2.3, 2.2, 2.3), (4.5, 3.5, 3.5) if rng.random() < 0.5 else (11, 8, 4.5))
+        for _ in range(rng.integers(1, 3)):
+            out.upright(Shape.BOX, foot - _UP, size + _UP, wall, yaw)
+            eaves = np.array([[1, 1, 0], [1, -1, 0], [-1, -1, 0], [-1, 1, 0], [1, 1, 0]]) * (
+                size / 2 + rng.uniform(0, 0.6)
+            )
+            ridge = eaves * (rng.uniform(0.05, 1), 0.01, 0) + _UP * size[1] * rng.uniform(0.02, 0.4)
+            out.sheet(np.stack([eaves, ridge]) @ turn(yaw).T + foot + _UP * size[2], wall)
+            foot, size = foot + turn(yaw) @ (size * (0.6, rng.uniform(-0.3, 0.3), 0)), size * (0.7, 0.7, 0.85)
+
+
+def _conifers(plot: Plot) -> None:
     rng, s = plot.rng, plot.chainages(plot.rng.uniform(3, 30))
     foot = plot.feet(s, rng.uniform(1, 8) + rng.exponential(7, len(s)), 5)[:, None]
     height = rng.uniform(3, 22, (len(foot), 1))
@@ -77,7 +110,7 @@ def _conifers(plot: _Plot) -> None:
     plot.out.beam(Shape.BALL, root, tip, reach * 0.6, reach * 0.3, plot.leaf(rng.uniform(1, 8)))
 
 
-def _leafy_trees(plot: _Plot) -> None:
+def _leafy_trees(plot: Plot) -> None:
     """Crowns of many small sprays on branches; in winter only the twigs are left."""
     rng, s = plot.rng, plot.chainages(plot.rng.uniform(3, 18))
     foot = plot.feet(s, rng.uniform(0.5, 4) + rng.exponential(5, len(s)), 4)[:, None]
@@ -93,7 +126,7 @@ def _leafy_trees(plot: _Plot) -> None:
     plot.out.upright(Shape.BALL, tips - size * _UP / 2, size, plot.leaf(rng.lognormal(0.6, 1.1)))
 
 
-def _thicket(plot: _Plot) -> None:
+def _thicket(plot: Plot) -> None:
     """An unbroken bank of brambles and saplings."""
     rng, s = plot.rng, plot.row(0.08)
     depth = rng.random(len(s)) * rng.uniform(1.5, 6)
@@ -104,7 +137,7 @@ def _thicket(plot: _Plot) -> None:
     plot.out.upright(Shape.BALL, foot + lift, size, plot.leaf(rng.lognormal(1.3, 0.8)))
 
 
-def _clipped_hedge(plot: _Plot) -> None:
+def _clipped_hedge(plot: Plot) -> None:
     rng = plot.rng
     for _ in range(rng.integers(1, 4)):
         foot = plot.feet(plot.row(0.6)[: rng.integers(8, 70)], rng.uniform(0.7, 8), 3)
@@ -113,14 +146,14 @@ def _clipped_hedge(plot: _Plot) -> None:
         plot.out.upright(Shape(rng.choice([0, 2])), foot, size, leaf, rng.normal(0, 0.2, len(foot)))
 
 
-def _long_grass(plot: _Plot) -> None:
+def _long_grass(plot: Plot) -> None:
     rng, s = plot.rng, plot.row(0.06)
     foot = plot.feet(s, rng.uniform(-0.5, 3) + rng.random(len(s)) * rng.uniform(1, 8), 2.4)
     size = rng.uniform((0.4, 0.4, 0.5), (1.3, 1.3, rng.uniform(0.9, 2.6)), (len(foot), 3))
     plot.out.upright(Shape.BALL, foot - size * _UP / 2, size, plot.leaf(rng.lognormal(0.8, 0.6)))
 
 
-def _mounds(plot: _Plot) -> None:
+def _mounds(plot: Plot) -> None:
     rng, s = plot.rng, plot.chainages(plot.rng.uniform(5, 30))
     foot = plot.feet(s, 2 + rng.exponential(8, len(s)), 6)
     size = rng.uniform((3, 2, 0.2), (14, 8, rng.uniform(0.5, 3)), (len(foot), 3))
@@ -128,7 +161,7 @@ def _mounds(plot: _Plot) -> None:
     plot.out.upright(Shape.BALL, foot - size * _UP * 0.7, size, earth, rng.normal(0, 0.3, len(foot)))
 
 
-def _kerbs(plot: _Plot) -> None:
+def _kerbs(plot: Plot) -> None:
     """Kerbs, troughs and low walkways hard by a track, which are as long, straight and high as a rail."""
     rng, layout = plot.rng, plot.layout
     for line in layout.lines:
@@ -141,7 +174,7 @@ def _kerbs(plot: _Plot) -> None:
         plot.out.beam(Shape.BOX, middle[:-1][laid], middle[1:][laid], width, 0.8, stone)
 
 
-def _house_fronts(plot: _Plot) -> None:
+def _house_fronts(plot: Plot) -> None:
     """Walls of piers and lintels, whose windows return little, with eaves, steps and a dim interior."""
     rng, out = plot.rng, plot.out
     setback = rng.uniform(1, 14) + (plot.side.road[1] if plot.side.road else 0)
@@ -174,7 +207,7 @@ def _house_fronts(plot: _Plot) -> None:
             out.rod(pipes, pipes + _UP * size[2], 0.1, wall)
 
 
-def _palings(plot: _Plot) -> None:
+def _palings(plot: Plot) -> None:
     rng = plot.rng
     foot = plot.feet(plot.row(rng.uniform(0.12, 0.3)), rng.uniform(0.5, 7), 2.8)
     surface, height = paint(rng, RailClass.FENCE), rng.uniform(0.7, 2.3)
@@ -182,56 +215,3 @@ def _palings(plot: _Plot) -> None:
     for share in (0.2, 0.85):
         bar = foot[::10] + _UP * height * share
         plot.out.rod(bar[:-1], bar[1:], 0.05, surface)
-
-
-def _power_line(plot: _Plot) -> None:
-    rng, out = plot.rng, plot.out
-    foot = plot.feet(np.arange(*plot.span, rng.uniform(25, 60)), rng.uniform(0.5, 12), 2.6)
-    pole, top = paint(rng, RailClass.POLE), foot + _UP * rng.uniform(6, 13)
-    arm = np.array([0, rng.uniform(0.3, 1.3), 0])
-    out.rod(foot, top, rng.uniform(0.15, 0.4), pole)
-    out.rod(top - arm - _UP * 0.2, top + arm - _UP * 0.2, 0.1, pole)
-    share, sag = np.linspace(0, 1, 11)[:, None, None], rng.uniform(1, 5)
-    for across in np.linspace(-1, 1, rng.integers(1, 5)):
-        wire = top[:-1] + np.diff(top, axis=0) * share + arm * across - _UP * sag * share * (1 - share)
-        out.rod(wire[:-1], wire[1:], rng.uniform(0.01, 0.03), paint(rng, RailClass.WIRE))
-
-
-def _steelwork(plot: _Plot) -> None:
-    """Four-legged lattice masts, some carrying a lattice girder across the line, with drop tubes under it."""
-    rng, layout, out = plot.rng, plot.layout, plot.out
-    steel = paint(rng, RailClass.POLE)
-    for s in plot.chainages(2.2):
-        if not layout.open_air(s):
-            continue
-        height, width = rng.uniform(7, 12), rng.uniform(0.25, 0.8)
-        sides = layout.sides if rng.random() < 0.55 else [plot.side]
-        d = np.array([side.offset(s, rng.uniform(0.8, 4)) for side in sides])
-        tops = layout.alignment.world(s, d, height)
-        for foot, top in zip(layout.stand(s, d), tops, strict=True):
-            _truss(rng, out, foot, top, width, rng.uniform(0.5, 1), steel)
-        if len(tops) == 2:
-            ends = tops - _UP * rng.uniform(0.3, 1)
-            _truss(rng, out, ends[0], ends[1], rng.uniform(0.4, 1.1), 1, steel)
-            drops = ends[0] + rng.uniform(0.15, 0.85, (3, 1)) * (ends[1] - ends[0])
-            low = drops - _UP * (height - 6.3)
-            out.rod(drops, low, rng.uniform(0.08, 0.2), steel)
-            out.rod(low, low + rng.normal(0, (0.1, 2, 0.4), (3, 3)), 0.05, steel)
-
-
-def _truss(
-    rng: np.random.Generator,
-    out: Builder,
-    start: np.ndarray,
-    end: np.ndarray,
-    width: float,
-    taper: float,
-    steel: Surface,
-) -> None:
-    length = np.linalg.norm(end - start)
-    across = np.cross((end - start) / length, (1, 0, 0))
-    corners = np.array([[1, 1], [1, -1], [-1, -1], [-1, 1]]) @ np.array([(1, 0, 0), across]) * width / 2
-    share = np.linspace(0, 1, int(length / (width * rng.uniform(0.8, 1.6))) + 2)[:, None, None]
-    nodes = start + (end - start) * share + corners * (1 + (taper - 1) * share)
-    out.rod(nodes[0], nodes[-1], rng.uniform(0.05, 0.11), steel)
-    out.rod(nodes[:-1], np.roll(nodes[1:], 1, axis=1), rng.uniform(0.025, 0.06), steel)

@@ -57,9 +57,10 @@ def recipe_for(network: NetworkSettings, fine_tune: bool = False) -> Recipe:
         return Recipe(network)
     return Recipe(
         network,
-        LossSettings(semantic=0.4, spatial=0.05, class_balance=0.35, label_smoothing=0.02, overlap=1.0),
+        LossSettings(semantic=0.4, spatial=0.05, class_balance=0.25, label_smoothing=0.02, overlap=1.0),
         CropSettings(
-            points=50_000,
+            points=60_000,
+            per_batch=10,
             size_spread=0.6,
             rare_centres=0.5,
             scale=0.1,
@@ -113,7 +114,10 @@ def adopt_weights(network: RailDlaNet, trained: RailDlaNet) -> None:
                 if kind.name in known:
                     new[:, index] = old[:, known[kind.name]]
             weights[name] = new.flatten(0, 1)
-        network.load_state_dict(weights)
+        # Blocks start as the identity, so a trained network may be given more of them.
+        network.load_state_dict(
+            {name: value for name, value in fresh.items() if ".blocks." in name} | weights
+        )
     except RuntimeError as error:
         raise InputError("the network settings give another shape than the weights to start from") from error
 
