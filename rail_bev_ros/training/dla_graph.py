@@ -23,7 +23,7 @@ def capacities_for(batches: Iterator[Batch]) -> list[int]:
     sizes = np.array(
         [[len(labels), *(len(stage.points) for stage in pyramid.stages)] for pyramid, labels in batches]
     )
-    room = np.r_[0.95, np.linspace(0.88, 1.25, sizes.shape[1] - 1)]
+    room = np.r_[1.05, np.linspace(0.86, 1.15, sizes.shape[1] - 1)]
     return (np.ceil(sizes.mean(0) * room / 64).astype(int) * 64).tolist()
 
 

@@ -16,6 +16,7 @@ from rail_bev_ros.dla.pyramid import build_pyramid
 from rail_bev_ros.dla.segmenter import Segmenter
 from rail_bev_ros.dla.settings import PRESETS, RAIL_CLASSES, UNLABELLED, NetworkSettings, PointClass
 from rail_bev_ros.errors import InputError
+from rail_bev_ros.training.dla import adopt_weights
 from rail_bev_ros.training.dla_graph import fitted
 
 CPU = torch.device("cpu")
@@ -167,3 +168,12 @@ def test_a_batch_padded_to_fixed_shapes_computes_the_same():
     )
     assert all(term.isfinite() for term in terms.values())
     assert fitted(batch, [400, *capacities[1:]]) is None
+
+
+def test_trained_weights_can_gain_blocks_but_not_lose_them():
+    trained, pyramid = stirred(PAPER), build_pyramid(terrain(300), PAPER)
+    deeper = RailDlaNet(replace(PAPER, depths=(2, 3, 2, 2)), RAIL_CLASSES).eval()
+    adopt_weights(deeper, trained)
+    assert torch.equal(deeper(pyramid)[0], trained(pyramid)[0])
+    with pytest.raises(InputError, match="another shape"):
+        adopt_weights(trained, deeper)
