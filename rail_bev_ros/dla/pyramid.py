@@ -1,7 +1,7 @@
 """Grid sampling: one sort along a Morton curve gives every stage's cells, parents and neighbours."""
 
-from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -15,8 +15,7 @@ MAX_CLOUDS = 2 ** (63 - 3 * AXIS_BITS)
 _GROUND_CELL_M = 2.56
 
 
-@dataclass(frozen=True, eq=False)
-class Stage:
+class Stage(NamedTuple):
     """The N occupied cells of one grid. Their M members are the previous stage's cells, or the input points.
 
     `points` (N, 4): centroid in metres, and intensity. `cloud` (N,): which cloud of the batch.
@@ -41,8 +40,7 @@ class Stage:
         return values if self.originals is None else values.index_select(0, self.originals)
 
 
-@dataclass(frozen=True, eq=False)
-class Pyramid:
+class Pyramid(NamedTuple):
     """`order` sorts the input points into the first stage's members."""
 
     order: Tensor

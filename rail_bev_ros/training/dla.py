@@ -21,7 +21,7 @@ from rail_bev_ros.errors import InputError
 from rail_bev_ros.io.faults import blame
 from rail_bev_ros.parameters import flatten, override, read_parameter_file, setting
 from rail_bev_ros.training.dla_crops import CropSettings, Scan, ScanPool
-from rail_bev_ros.training.dla_graph import Batch, RecordedSteps
+from rail_bev_ros.training.dla_padding import Batch, fixed_shapes
 
 MODEL_FILE = "rail_dla.pt"
 PAPER_EPOCHS = 100
@@ -124,18 +124,16 @@ def adopt_weights(network: RailDlaNet, trained: RailDlaNet) -> None:
 
 class SegmentationTask:
     def __init__(self, recipe: Recipe, source: ScanSource, start: RailDlaNet | None = None) -> None:
-        self.recipe, self.source = recipe, source
+        self.recipe, self.source, self.static_shapes = recipe, source, recipe.cuda_graph
         self.network = RailDlaNet(recipe.network, source.classes)
         if start is not None:
             adopt_weights(self.network, start)
         self.objective = Objective(recipe.loss, recipe.network.widths, len(source.classes))
         self.model = nn.ModuleList([self.network, self.objective])
 
-    def batches(self, device: torch.device, seed: int) -> Iterator[Batch | RecordedSteps]:
+    def batches(self, device: torch.device, seed: int) -> Iterator[Batch]:
         batches = self._batches(device, seed)
-        if self.recipe.cuda_graph and device.type == "cuda":
-            return itertools.repeat(RecordedSteps(self.model, self._losses, batches))
-        return batches
+        return fixed_shapes(batches, device) if self.static_shapes and device.type == "cuda" else batches
 
     def _batches(self, device: torch.device, seed: int) -> Iterator[Batch]:
         recipe, scans = self.recipe, self.source.scans(device, seed)
@@ -154,10 +152,7 @@ class SegmentationTask:
             pyramid = build_pyramid(points, recipe.network, crop)
             yield pyramid, labels[pyramid.order]
 
-    def losses(self, batch: Batch | RecordedSteps, progress: float) -> dict[str, Tensor]:
-        return batch(progress) if isinstance(batch, RecordedSteps) else self._losses(batch, progress)
-
-    def _losses(self, batch: Batch, progress: float | Tensor) -> dict[str, Tensor]:
+    def losses(self, batch: Batch, progress: float | Tensor) -> dict[str, Tensor]:
         pyramid, labels = batch
         return self.objective(*self.network(pyramid), pyramid, labels, progress)
 

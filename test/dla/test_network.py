@@ -17,7 +17,7 @@ from rail_bev_ros.dla.segmenter import Segmenter
 from rail_bev_ros.dla.settings import PRESETS, RAIL_CLASSES, UNLABELLED, NetworkSettings, PointClass
 from rail_bev_ros.errors import InputError
 from rail_bev_ros.training.dla import adopt_weights
-from rail_bev_ros.training.dla_graph import fitted
+from rail_bev_ros.training.dla_padding import fitted
 
 CPU = torch.device("cpu")
 PAPER = NetworkSettings(depths=(2, 1, 2, 1), widths=(16, 32, 32, 48), context_width=32)
