@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from straight_line import BED_M, ORIGIN, Block, cube, judge, scan, track, with_points
@@ -151,6 +153,18 @@ def test_zones_and_distances_of_boxes(empty):
 def test_a_recognised_person_blocks_though_lying_lower_than_the_rails(empty):
     lying = Box("pedestrian", 0.6, (25, 0, -0.08), (1.7, 0.5, 0.25), 0.0)
     assert judge(empty, boxes=[lying]).status.state == "blocked"
+    unsure = judge(empty, boxes=[replace(lying, score=0.35)]).status
+    assert (unsure.state, unsure.clear_m) == ("clear", pytest.approx(24.15))
+
+
+def test_equipment_at_the_edge_is_excused_but_a_person_there_is_not(empty):
+    lever = Box("obstacle", 0.99, (13, -1.85, 0.2), (1.0, 0.7, 0.7), 0.0)
+    assert judge(empty, boxes=[lever]).status.clear_m > 100
+    assert judge(empty, boxes=[replace(lever, label="pedestrian")]).status.clear_m == pytest.approx(12.5)
+
+
+def test_a_wagon_blocks_though_the_track_is_lost_just_before_it():
+    assert judge(scan([Block((43, 60), (-1.5, 1.5), (0, 4))]), [track(40)]).status.state == "blocked"
 
 
 def test_a_box_and_its_points_are_one_obstacle_and_recover_a_weak_score():
