@@ -1,5 +1,6 @@
 """RailDLA-Net's speed and memory beside the equations as printed, all from one run on a simulated survey."""
 
+import itertools
 import statistics
 import tempfile
 import time
@@ -98,14 +99,10 @@ def speed_rows(device: torch.device) -> Iterator[Row]:
         yield Row("large against the printed form", rate / baseline, "times", "10")
         rate = len(part) / seconds(partial(_whole, fast, raw if gpu else part), device, 3)
         yield Row("large with sampling and search", rate, "grid points/s", "4,000,000" * gpu)
-        segmenter, repeats = Segmenter(compact, str(device)), 5 if gpu else 1
-        rate = len(cells) / seconds(partial(_whole, segmenter.network, raw), device, repeats)
-        yield Row("compact with sampling and search", rate, "grid points/s", "20,000,000" * gpu)
-        rate = len(raw) / seconds(partial(segmenter, survey.xyz, survey.intensity), device, repeats, warm=gpu)
-        yield Row("compact, NumPy in to NumPy out", rate, "points/s")
+        yield from _compact_rows(Segmenter(compact, str(device)), raw)
 
     if gpu:
-        del fast, pyramid, segmenter
+        del fast, pyramid
         crop = _crop(cells, CROP_POINTS)
         yield Row("large, training on one crop", _training_gb(large, crop, True), "GB", "under 9")
         share = _training_gb(printed(large, device), _crop(cells, CROP_POINTS // _PRINTED_SHARE), False)
@@ -115,6 +112,20 @@ def speed_rows(device: torch.device) -> Iterator[Row]:
         yield Row("compact, LAZ in to LAZ out", rate, "points/s", "5,000,000" * gpu)
         ratio = rate * len(cells) / len(raw) / baseline
         yield Row("the same in grid points, against large as printed", ratio, "times", "" if gpu else "20")
+
+
+def _compact_rows(segmenter: Segmenter, survey: Tensor) -> Iterator[Row]:
+    """On a tile as large as `segment` cuts. Each call has a new point count, as each real tile has."""
+    device, gpu, count = survey.device, survey.is_cuda, segmenter.tile_points
+    copies = [survey + survey.new_tensor([100 * copy, 0, 0, 0]) for copy in range(count // len(survey) + 1)]
+    tile = torch.cat(copies)
+    cells = len(build_pyramid(tile[:count], segmenter.network.settings).stages[0].points)
+    ends, repeats = itertools.count(count + 3000, -500), 5 if gpu else 1
+    rate = cells / seconds(lambda: _whole(segmenter.network, tile[: next(ends)]), device, repeats)
+    yield Row("compact with sampling and search", rate, "grid points/s", "20,000,000" * gpu)
+    xyz, intensity = (values.cpu().contiguous().numpy() for values in (tile[:count, :3], tile[:count, 3]))
+    rate = count / seconds(partial(segmenter, xyz, intensity), device, repeats, warm=gpu)
+    yield Row("compact, NumPy in to NumPy out", rate, "points/s")
 
 
 def _whole(network: RailDlaNet, points: Tensor) -> Tensor:

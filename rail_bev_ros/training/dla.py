@@ -60,7 +60,6 @@ def recipe_for(network: NetworkSettings, fine_tune: bool = False) -> Recipe:
         LossSettings(semantic=0.4, spatial=0.05, class_balance=0.25, label_smoothing=0.02, overlap=1.0),
         CropSettings(
             points=60_000,
-            per_batch=10,
             size_spread=0.6,
             rare_centres=0.5,
             scale=0.1,
