@@ -14,7 +14,7 @@ from rail_bev_ros.geometry.tracks import STANDARD_GAUGE_M
 from rail_bev_ros.parameters import override, read_parameter_file, setting, validate
 
 # These may share a file with the pipeline's settings, but belong to the node or to ROS.
-_NODE_PARAMETERS = ("node.", "use_sim_time", "qos_overrides.", "start_type_description_service")
+_NODE_PARAMETERS = ("node.", "config", "use_sim_time", "qos_overrides.", "start_type_description_service")
 
 
 @dataclass(frozen=True)
