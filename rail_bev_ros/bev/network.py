@@ -4,15 +4,22 @@ from typing import Final
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from rail_bev_ros.bev.fusion import Fusion
 from rail_bev_ros.bev.objects import ObjectHead, rank_cells
+from rail_bev_ros.bev.rail_lock import RailLock
 from rail_bev_ros.bev.raster import FIRST_X_M, FIRST_Y_M, Rasteriser
 from rail_bev_ros.bev.trunk import STATION_M, Trunk
 from rail_bev_ros.geometry.boxes import LABELS
 
 MOST_CANDIDATES = 512
 MOST_CONTROL_POINTS = 1024
+
+
+def likeliest(logits: Tensor, points: Tensor) -> Tensor:
+    """Of each station's control points (B, S, choices, 8), the one (B, S, 8) with the highest logit."""
+    return points.gather(2, logits.argmax(2)[:, :, None, None].expand(-1, -1, 1, 8))[:, :, 0]
 
 
 class RailBev(nn.Module):
@@ -27,6 +34,7 @@ class RailBev(nn.Module):
         super().__init__()
         self.labels = list(LABELS)
         self.rasteriser, self.trunk, self.objects, self.fusion = Rasteriser(), Trunk(), ObjectHead(), Fusion()
+        self.lock = RailLock()
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(
@@ -61,9 +69,13 @@ class RailBev(nn.Module):
         yaw = torch.atan2(boxes[..., 6:7], boxes[..., 7:]) / 2
         candidates = torch.cat([boxes[..., :3], boxes[..., 3:6].clamp(-3, 3).exp(), yaw, logits.sigmoid()], 2)
 
-        ego, others = self.control_points(dense.ego)[0], self.control_points(dense.others)[0].flatten(0, 1)
-        ego = ego[torch.arange(ego.shape[0], device=ego.device), dense.ego[0, :, :, 0].argmax(1)]
-        ego = torch.cat([ego[:, :7], dense.ego_seen[0, :, None].sigmoid()], 1)
+        ego = likeliest(dense.ego[..., 0], self.control_points(dense.ego))
+        logits, choices = self.lock(raster.strips, ego)
+        locked, far = likeliest(logits, choices)[0], ego[0, logits.shape[1] :]
+        # The far stations keep the last correction, so that the line has no step.
+        moved = functional.pad((locked[-1] - ego[0, logits.shape[1] - 1])[1:4], [1, 4])
+        ego = torch.cat([torch.cat([locked, far + moved])[:, :7], dense.ego_seen[0, :, None].sigmoid()], 1)
+        others = self.control_points(dense.others)[0].flatten(0, 1)
         return candidates[0], ego, others[others[:, 7].topk(self.most_control_points)[1]]
 
     def control_points(self, lanes: Tensor) -> Tensor:

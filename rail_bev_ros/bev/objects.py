@@ -133,8 +133,8 @@ class ObjectHead(nn.Module):
         total = ends[..., 7:]
         rank = (2 * torch.arange(self.samples, device=device) + 1) * total // (2 * self.samples)
         run = torch.searchsorted(ends, rank, right=True).clamp(max=7)
-        index = ((first + count - ends).gather(3, run) + rank).clamp(0, raster.points.shape[0] - 1)
+        index = ((first + count - ends).gather(3, run) + rank).clamp(0, raster.order.shape[0] - 1)
         filled = total > 0
         empty = functional.pad(centre, [0, 2])[:, :, None, None]
-        points = raster.points.index_select(0, index.flatten()).view(list(index.shape) + [4])
+        points = raster.points[raster.order[index]]
         return torch.where(filled[..., None], points, empty), filled

@@ -22,14 +22,17 @@ COARSE_CHANNELS, NEAR_CHANNELS = 16, 4 * STRIPS
 class Raster(NamedTuple):
     """`coarse` (B, 16, ROWS, COLUMNS) and `near` (B, 32, NEAR_ROWS, NEAR_COLUMNS) feed the network.
 
-    `floor` (B, ROWS, COLUMNS) is the lowest z about each cell. `points` (M, 4) are those that show shape,
-    with intensity from 0 to 1, sorted by cell; those of cell i lie from `starts[i]` to `starts[i + 1]`.
+    `strips` (B, NEAR_ROWS, 8 * NEAR_COLUMNS, 5) is `near` laid out flat, with each strip's top z added.
+    `floor` (B, ROWS, COLUMNS) is the lowest z about each cell. `points` (M, 4) have intensity from 0 to 1;
+    those that show the shape of cell i are `order[starts[i] : starts[i + 1]]`.
     """
 
     coarse: Tensor
     near: Tensor
+    strips: Tensor
     floor: Tensor
     points: Tensor
+    order: Tensor
     starts: Tensor
 
 
@@ -105,18 +108,22 @@ class Rasteriser(nn.Module):
         tops = tops.scatter_reduce_(0, strip.long(), packed, "amax")[:strips]
 
         shows_shape = self._shows_shape(cell, height, cells) & inside.flatten()
-        key = torch.where(shows_shape, cell, cells).int()
-        shaped = torch.stack([x.flatten(), y.flatten(), z, intensity], 1)
-        if not points.is_cuda:
-            kept = torch.cat([shows_shape.nonzero()[:, 0], cell.new_zeros([1])])
-            key, shaped = key.index_select(0, kept), shaped.index_select(0, kept)
-            key[-1] = cells
-        key, order = key.sort(stable=True)
-        starts = torch.searchsorted(key, torch.arange(cells + 1, dtype=torch.int32, device=device))
+        order, starts = self._by_cell(torch.where(shows_shape, cell, cells).int(), cells)
         coarse = self._coarse(cell, height, (across & 127).flatten(), lowest, floor)
-        return Raster(
-            coarse, self._near(tops, lowest), floor, shaped.index_select(0, order).nan_to_num(), starts
-        )
+        described = self._strips(tops, lowest)
+        channels = described[..., :4].transpose(3, 4).flatten(3).permute(0, 3, 1, 2)
+        flat = torch.stack([x.flatten(), y.flatten(), z, intensity], 1)
+        return Raster(coarse, channels, described.flatten(2, 3), floor, flat, order, starts)
+
+    def _by_cell(self, key: Tensor, cells: int) -> tuple[Tensor, Tensor]:
+        """The order of the points whose `key` is a cell, and where each cell starts in it."""
+        if key.is_cuda:
+            key, order = key.sort(stable=True)
+            return order, torch.searchsorted(key, torch.arange(cells + 1, dtype=key.dtype, device=key.device))
+        kept = (key < cells).nonzero()[:, 0]
+        key = key.index_select(0, kept)
+        order = functional.pad(kept.index_select(0, key.sort(stable=True)[1]), [0, 1])
+        return order, functional.pad(torch.bincount(key, minlength=cells).cumsum(0), [1, 0])
 
     def _shows_shape(self, cell: Tensor, height: Tensor, cells: int) -> Tensor:
         """Whatever stands on the ground, and about three ground points a cell."""
@@ -139,10 +146,8 @@ class Rasteriser(nn.Module):
         context = torch.stack([step, ground.clamp(-0.8, 0.8) * 2, ground / 3, x, y, (y * 10).tanh()], 3)
         return torch.cat([occupied, context], 3).permute(0, 3, 1, 2)
 
-    def _near(self, tops: Tensor, lowest: Tensor) -> Tensor:
-        """Each strip's top above its own cell and above the ground before and behind, its place and
-        intensity.
-        """
+    def _strips(self, tops: Tensor, lowest: Tensor) -> Tensor:
+        """Each strip's top: above its cell, above the ground before and behind, its place, intensity and z."""
         first = (self.columns - self.near_columns) // 2
         lowest = lowest[:, : self.near_rows, first : first + self.near_columns]
         tops = tops.view([-1, self.near_rows, self.near_columns, self.strips])
@@ -155,4 +160,4 @@ class Rasteriser(nn.Module):
             ((tops >> 8 & 15) / 7.5 - 1) * seen,
             (tops & 255) / 255.0,
         ]
-        return torch.cat(channels, 3).permute(0, 3, 1, 2)
+        return torch.stack(channels + [relief + lowest[..., None]], 4)

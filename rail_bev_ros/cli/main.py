@@ -7,12 +7,12 @@ import typer
 from rail_bev_ros.cli.bench import bench
 from rail_bev_ros.cli.bench_clearance import bench_clearance, bench_soak
 from rail_bev_ros.cli.bench_dla import bench_dla
-from rail_bev_ros.cli.calibrate import calibrate
 from rail_bev_ros.cli.bench_formats import bench_formats
+from rail_bev_ros.cli.bench_map import bench_map, bench_scale
+from rail_bev_ros.cli.calibrate import calibrate
 from rail_bev_ros.cli.convert import convert
 from rail_bev_ros.cli.detect import detect
 from rail_bev_ros.cli.evaluate import evaluate
-from rail_bev_ros.cli.bench_map import bench_map, bench_scale
 from rail_bev_ros.cli.map import map_command
 from rail_bev_ros.cli.replay import bench_node, demo, replay
 from rail_bev_ros.cli.segment import segment

@@ -9,10 +9,11 @@ import torch
 from torch.utils.data import DataLoader
 
 from rail_bev_ros.geometry.scenes import Frame, Labels
+from rail_bev_ros.geometry.tracks import STANDARD_GAUGE_M
 from rail_bev_ros.sim.capture import capture
-from rail_bev_ros.sim.rigs import osdar23_rig, overhead_rig, random_rig
+from rail_bev_ros.sim.rigs import Rig, osdar23_rig, overhead_rig, random_rig
 from rail_bev_ros.sim.scene import Scene, build_scene
-from rail_bev_ros.sim.spec import SceneSpec
+from rail_bev_ros.sim.spec import Placed, SceneSpec
 
 # Training draws scene seeds from here up, so every smaller seed is unseen.
 FIRST_TRAINING_SEED = 2**32
@@ -40,19 +41,36 @@ def benchmark_frames(
         yield shot.frame, shot.labels
 
 
-def training_frame(rng: np.random.Generator, device: torch.device | str, image: bool) -> tuple[Frame, Labels]:
-    """A new scene, through the OSDaR23 rig or a random one."""
-    spec = SceneSpec(actors=rng.uniform(0.8, 2.2), street=rng.random() < 0.17, empty_gauge=rng.random() < 0.3)
-    if rng.random() < 0.06:
-        spec = replace(spec, gauge_m=rng.choice(_OTHER_GAUGES_M))
+def training_frames(rng: np.random.Generator, image_share: float) -> Iterator[tuple[Frame, Labels]]:
+    """Frames without end. Each new scene is scanned twice, by different rigs from different places."""
+    while True:
+        street, run_m = rng.random() < 0.16, rng.uniform(10, 35)
+        # Lying people are lower than the clearance check looks, so only the network can find them.
+        lying = Placed("lying", run_m + rng.uniform(4, 40), rng.uniform(-1.4, 1.4))
+        spec = SceneSpec(
+            street=street,
+            switch=rng.random() < 0.45,
+            gauge_m=rng.choice(_OTHER_GAUGES_M) if rng.random() < 0.05 else STANDARD_GAUGE_M,
+            actors=rng.uniform(0.6, 1.8),
+            empty_gauge=rng.random() < 0.35,
+            placed=(lying,) if rng.random() < 0.45 else (),
+            speed_mps=run_m,
+            run_m=run_m,
+            ahead_m=260,
+            behind_m=20,
+        )
+        scene = build_scene(int(rng.integers(FIRST_TRAINING_SEED, 2**40)), spec)
+        for time_s in (0, 1):
+            visibility_m = rng.uniform(80, 1000) if rng.random() < 0.04 else math.inf
+            shot = capture(
+                scene, _training_rig(rng, street), time_s, "cpu", rng.random() < image_share, visibility_m
+            )
+            yield shot.frame, shot.labels
+
+
+def _training_rig(rng: np.random.Generator, street: bool) -> Rig:
     rig = overhead_rig(rng) if rng.random() < 0.09 else random_rig(rng)
-    if rng.random() < (0.15 if spec.street else 0.55):
+    if rng.random() < (0.15 if street else 0.58):
         rig = replace(osdar23_rig(rng), camera=rig.camera)
-        if rng.random() < 0.5:
-            rig = rig.varied(rng)
-    if max(lidar.reach_m for lidar in rig.lidars) < 130:
-        spec = replace(spec, ahead_m=160)
-    visibility_m = rng.uniform(80, 1000) if rng.random() < 0.04 else math.inf
-    scene = build_scene(int(rng.integers(FIRST_TRAINING_SEED, 2**40)), spec)
-    shot = capture(scene, rig, device=device, image=image, visibility_m=visibility_m)
-    return shot.frame, shot.labels
+        rig = rig.varied(rng) if rng.random() < 0.5 else rig
+    return rig.facing_forward() if rng.random() < 0.8 else rig

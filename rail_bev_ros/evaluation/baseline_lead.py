@@ -24,6 +24,8 @@ _FIGURES = ("mAP", "pedestrian AP past 100 m")
 class Race:
     """A task for the training loop. Both networks go without the camera and without refinement."""
 
+    static_shapes = True
+
     def __init__(self, data: BevData, samples: list[Sample]) -> None:
         self.data, self.samples, self.steps = data, samples, 0
         self.ours, self.baseline = RailBev(), CenterPointPillar().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -33,10 +35,11 @@ class Race:
         }
 
     def batches(self, device: torch.device, seed: int) -> Iterator[Batch]:
-        return self.data.batches(device, seed)
+        for batch in self.data.batches(device, seed):
+            self.steps += 1
+            yield batch
 
     def losses(self, batch: Batch, progress: float) -> dict[str, Tensor]:
-        self.steps += 1
         theirs = {f"baseline_{name}": loss for name, loss in baseline_losses(self.baseline, batch).items()}
         return rail_bev_losses(self.ours, batch, False) | theirs
 

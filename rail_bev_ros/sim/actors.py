@@ -132,7 +132,7 @@ def _crowd(rng: np.random.Generator, layout: Layout) -> list[Actor]:
         for _ in range(rng.choice([1, 2, 3, 5], p=[0.7, 0.17, 0.09, 0.04])):
             kind = rng.choice(
                 ["person", "lying", "cyclist"],
-                p=[0.9, 0.1 if abs(d) < 2 else 0.03, 0.0 if abs(d) < 2 else 0.07],
+                p=[0.7, 0.3, 0] if abs(d) < 2 else [0.88, 0.05, 0.07],
             )
             moving = speed * (kind != "lying")
             crowd.append(replace(_make(rng, kind), s=s, d=d, yaw=yaw + rng.normal(0, 0.5), speed_mps=moving))

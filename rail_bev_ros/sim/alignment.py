@@ -70,8 +70,8 @@ def draw_alignment(rng: np.random.Generator, spec: SceneSpec, canted: bool) -> A
     curvature = uniform_filter1d(np.where(beyond, 0, curvature), int(rng.integers(6, 32)), mode="nearest")
     design_speed_mps = rng.uniform(8, 28) * canted
     roll = -(curvature * design_speed_mps**2 / 9.81).clip(-0.12, 0.12)
-    unevenness = rng.choice([0.3, 1.0, 3.0], p=[0.5, 0.35, 0.15])
-    heading = integral(curvature) + unevenness * 6e-4 * wander(rng, s, 50) * (spec.radius_m is None)
+    unevenness = rng.choice([0.3, 1.0, 3.0], p=[0.45, 0.35, 0.2])
+    heading = integral(curvature) + unevenness**2 * 6e-4 * wander(rng, s, 80) * (spec.radius_m is None)
     heading -= heading[start]
     slope = _slope(rng, spec, s) + unevenness * 5e-4 * wander(rng, s, 35) * (spec.gradient is None)
     centre = xyz(integral(np.cos(heading)), integral(np.sin(heading)), integral(slope))
@@ -89,7 +89,7 @@ def _curvature(rng: np.random.Generator, spec: SceneSpec, s: np.ndarray) -> np.n
             np.exp(rng.uniform(np.log(180), np.log(2500))) if rng.random() < 0.93 else rng.uniform(90, 180)
         )
         curvature[s > begins] = rng.choice([-1, 0, 1], p=[0.34, 0.32, 0.34]) / radius
-        begins += rng.uniform(90, 450)
+        begins += rng.uniform(90, 450) if rng.random() < 0.8 else rng.uniform(20, 90)
     return curvature
 
 

@@ -124,7 +124,9 @@ def draw_layout(rng: np.random.Generator, spec: SceneSpec) -> Layout:
     if spec.street:
         others = int(rng.choice([0, 1, 2], p=[0.7, 0.1, 0.2]))
     else:
-        layout.lines.append(Line(np.zeros_like(s), np.ones(len(s), bool), _bed(rng, s), ego=True))
+        layout.lines.append(
+            Line(np.zeros_like(s), np.ones(len(s), bool), _bed(rng, layout.alignment), ego=True)
+        )
         others = max(count - 1, int(switch))
     on_first = int(rng.integers((others + 1) // 2, others + 1))
     first_sign = int(rng.choice([-1, 1]))
@@ -168,14 +170,19 @@ def _lay_side(
         offset = np.maximum(inner + spacing, taken + 1.72) + spread
         laid, stub = np.ones(len(s), bool), False
         if switch and inner_whole and (lane == 0 or rng.random() < 0.5):
-            toe = rng.uniform(-25, reach)
+            toe = rng.uniform(-25, reach if rng.random() < 0.5 else min(reach, layout.spec.run_m + 30))
             gap = _divergence(rng, s, toe, rng.choice([spacing, rng.uniform(8, 30)], p=[0.65, 0.35]))
             laid = np.convolve(gap > 0, [1, 1, 1], "same") > 0
             if rng.random() < 0.3:
                 crossover = laid & (np.convolve(gap < spacing, [1, 1, 1], "same") > 0) & (spread < 0.1)
                 if crossover.sum() > 3 and np.count_nonzero(np.diff(crossover)) <= 2:
                     layout.lines.append(
-                        Line(sign * (inner + gap.clip(0, spacing)), crossover, _bed(rng, s), lift_m)
+                        Line(
+                            sign * (inner + gap.clip(0, spacing)),
+                            crossover,
+                            _bed(rng, layout.alignment),
+                            lift_m,
+                        )
                     )
                 laid = np.ones(len(s), bool)
             else:
@@ -185,7 +192,9 @@ def _lay_side(
             if rng.random() < 0.14:
                 laid, stub = s < rng.uniform(20, reach + 120), True
         if laid.sum() > 3:
-            layout.lines.append(Line(sign * offset, laid, _bed(rng, s), lift_m, stub=stub and not laid[-1]))
+            layout.lines.append(
+                Line(sign * offset, laid, _bed(rng, layout.alignment), lift_m, stub=stub and not laid[-1])
+            )
         inner_whole = bool(laid.all())
         # The next track keeps its distance from this one at its widest, or runs on beside it.
         inner = offset if inner_whole or rng.random() < 0.5 else np.full_like(s, offset.max())
@@ -199,11 +208,11 @@ def _lay_side(
     return np.maximum(inner + margin, taken)
 
 
-def _bed(rng: np.random.Generator, s: np.ndarray) -> np.ndarray:
+def _bed(rng: np.random.Generator, alignment: Alignment) -> np.ndarray:
     """Real ballast is seldom even about its track, so its outline must not give the rails away."""
-    return np.array(
-        [rng.uniform(1.4, 2.4) + rng.uniform(0, 0.2) * wander(rng, s, 40) for _ in range(2)]
-    ).clip(1.3)
+    widths = [rng.uniform(1.4, 2.4) + rng.uniform(0, 0.2) * wander(rng, alignment.s, 40) for _ in range(2)]
+    # On cant, a wide bed's high side would stand in the next track's gauge.
+    return np.clip(widths, 1.3, 2.8 - 9 * abs(alignment.roll))
 
 
 def _divergence(rng: np.random.Generator, s: np.ndarray, toe: float, most_m: float) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rail_bev_ros.geometry.classes import RailClass
 from rail_bev_ros.geometry.frames import pose_from_xyz_rpy
 from rail_bev_ros.sim.raycast import Hits, Stage
 from rail_bev_ros.sim.rigs import Lidar, Rig
@@ -105,7 +106,7 @@ def scan(
     sensor, directions, reported, rays = (values[hits.ray] for values in (sensor, directions, reported, rays))
     table = tensor([[getattr(lidar, name) for name in _TRAITS] for lidar in rig.lidars])
     trait = dict(zip(_TRAITS, table.T[:, sensor], strict=True))
-    chance = torch.rand(5, len(sensor), generator=generator, device=device)
+    chance = torch.rand(6, len(sensor), generator=generator, device=device)
     noise = torch.randn(2, len(sensor), generator=generator, device=device)
     facing = (hits.normal * directions).sum(1).abs().clamp(min=1e-3)
     at = true[sensor, :3, 3] + directions * hits.range_m[:, None]
@@ -127,6 +128,8 @@ def scan(
         + 2 * (trait["reach_m"] / hits.range_m).log()
     )
     seen = chance[2] < (3 * (margin - 2 * extinction * reach)).sigmoid() * (1 - trait["dropout"])
+    mirrored = (hits.of("rail_class") == RailClass.RAIL) & (hits.normal[:, 2].abs() > 0.8) & (facing < 0.6)
+    seen &= ~mirrored | (chance[5] > trait["glare"])
     intensity = (
         echo * facing ** (gloss * 0.5) * (10 / hits.range_m.clamp(min=10)) ** trait["intensity_falloff"]
     )

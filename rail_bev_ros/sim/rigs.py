@@ -15,7 +15,8 @@ class Lidar:
     With `rings_deg` it sweeps those elevations; without, it draws a rosette `vertical_deg` high. `reach_m` is
     where half the returns from a 10% target are lost, and `grazing` how much worse flat ground is.
     `misalignment` is the error of its calibration. `mixing` is the chance that a ray on an edge lands between
-    the two surfaces, and `strays` the share of returns from dust or reflections.
+    the two surfaces, and `strays` the share of returns from dust or reflections. `glare` is the share of
+    grazing rays that a polished rail head mirrors away.
     """
 
     pose: np.ndarray
@@ -31,6 +32,7 @@ class Lidar:
     dropout: float = 0.02
     mixing: float = 0.0
     strays: float = 0.0
+    glare: float = 0.7
     intensity_scale: float = 100.0
     intensity_falloff: float = 0.0
     misalignment: tuple[float, ...] = (0.0,) * 6
@@ -45,11 +47,21 @@ class Rig:
     divergence_rad: float = 5e-4
     cab: bool = True
 
+    def facing_forward(self) -> "Rig":
+        """Without the rays that point backwards, which cost as much as the rest."""
+        lidars = [
+            replace(lidar, fov_deg=205, rays=lidar.rays * 205 // 360) if lidar.fov_deg == 360 else lidar
+            for lidar in self.lidars
+        ]
+        return replace(self, lidars=lidars)
+
     def varied(self, rng: np.random.Generator) -> "Rig":
         """The same kind of rig on another train and another day: moved, worn, and less well calibrated."""
+        glare = rng.random() ** 0.4
         lidars = [
             replace(
                 lidar,
+                glare=glare,
                 pose=lidar.pose @ _mount(*rng.normal(0, (0.1, 0.1, 0.25, 0.5, 1, 2))),
                 rays=int(lidar.rays * rng.uniform(0.6, 1.1)),
                 reach_m=lidar.reach_m * rng.uniform(0.7, 1.4),
@@ -146,6 +158,7 @@ def _random_lidar(rng: np.random.Generator, pose: np.ndarray, narrow: bool) -> L
         ring_bias_m=rng.uniform(0, 0.025),
         dropout=rng.uniform(0, 0.12),
         mixing=rng.uniform(0, 1) * (rng.random() < 0.6),
+        glare=rng.random() ** 0.6,
         strays=rng.choice([0, 5e-5, 6e-4]),
         intensity_scale=rng.choice([3, 100, 100, 100, 200]),
         intensity_falloff=rng.uniform(0, 1.2) * (rng.random() < 0.5),

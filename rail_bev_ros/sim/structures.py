@@ -23,6 +23,8 @@ def build_structures(rng: np.random.Generator, layout: Layout, out: Builder) -> 
     for side in layout.sides:
         for _ in range(rng.choice(3, p=[0.3, 0.45, 0.25])):
             _fence(rng, layout, side, out)
+        if rng.random() < (0.4 if layout.spec.street else 0.1):
+            _crash_barrier(rng, layout, side, out)
         if rng.random() < (0.85 if layout.spec.street else 0.55):
             _buildings(rng, layout, side, out)
 
@@ -125,6 +127,15 @@ def _fence(rng: np.random.Generator, layout: Layout, side: Side, out: Builder) -
     middle = foot + np.array([0, 0, height / 2 - 0.1])
     panel = surface._replace(opacity=rng.uniform(0.06, 0.6)) if kind == "mesh" else surface
     out.beam(Shape.BOX, middle[:-1], middle[1:], 0.02 if kind == "mesh" else thick * 0.6, height + 0.2, panel)
+
+
+def _crash_barrier(rng: np.random.Generator, layout: Layout, side: Side, out: Builder) -> None:
+    s, steel = layout.alignment.s, paint(rng, RailClass.FENCE, (0.6, 0.6, 0.62))
+    foot = layout.stand(s, side.offset(s, max(side.road[0] if side.road else 0, 0.8)))
+    height = rng.uniform(0.55, 0.85)
+    out.upright(Shape.BOX, foot, (0.1, rng.uniform(0.1, 0.7), height), steel, layout.alignment.yaw(s))
+    rail = foot + (0, 0, height - 0.1)
+    out.beam(Shape.BOX, rail[:-1], rail[1:], 0.08, 0.3, steel._replace(gloss=rng.uniform(0.5, 1.5)))
 
 
 def _buildings(rng: np.random.Generator, layout: Layout, side: Side, out: Builder) -> None:

@@ -14,12 +14,13 @@ _WEED_TOP_M = 0.33
 def build_vegetation(rng: np.random.Generator, layout: Layout, out: Builder) -> None:
     leaf = paint(rng, RailClass.VEGETATION, (0.2, 0.36, 0.13))._replace(gloss=0.0)
     _weeds(rng, layout, out, leaf, decide(rng, layout.spec.weeds, 0.45))
+    _wild_plants(rng, layout, out, leaf, rng.choice([10, 60, 220]))
     for side in layout.sides:
         lush = rng.choice([0.15, 1, 3], p=[0.25, 0.4, 0.35])
         _shrubs(rng, layout, side, out, leaf, 55 * lush)
         _trees(rng, layout, side, out, leaf, 20 * lush)
         _saplings(rng, layout, side, out, leaf)
-        if rng.random() < 0.3:
+        if rng.random() < 0.45:
             _hedge(rng, layout, side, out, leaf)
 
 
@@ -39,7 +40,7 @@ def _clumps(
     direction = rng.normal(size=(count, each, 3))
     direction *= rng.uniform(0.1, 0.36, (count, each, 1)) / np.linalg.norm(direction, axis=-1, keepdims=True)
     clump = size[:, None] * rng.uniform(0.25, 0.55, (count, each, 3))
-    density = rng.lognormal(0.5, 0.7, (count, 1)) / clump.mean(-1)
+    density = rng.lognormal(0.9, 1.0, (count, 1)) / clump.mean(-1)
     foot = middle[:, None] + direction * size[:, None] - clump * (0, 0, 0.5)
     out.upright(Shape.BALL, foot, clump, _foliage(rng, leaf, density), rng.uniform(0, 3, (count, each)))
 
@@ -56,6 +57,8 @@ def _weeds(rng: np.random.Generator, layout: Layout, out: Builder, leaf: Surface
     patchy = wander(rng, s + 6 * d, 45) + wander(rng, s - 9 * d, 60) > rng.uniform(-1.5, 0.8)
     on_street = layout.spec.street & ((d - one) * (d - other) < -12)
     grows = patchy & ~on_street & layout.open_air(s) & (overgrown | (layout.room(s, d) > 2))
+    # None on a platform, from whose edge they would hang into the gauge.
+    grows &= (layout.ground(s, d) < 0.25) | (layout.room(s, d) > 3.2)
     s, d = s[grows], d[grows]
     ground, width = layout.ground(s, d), rng.uniform(0.15, 0.7, len(s))
     height = rng.lognormal(np.log(rng.uniform(0.15, 0.4)), 0.55, len(s))
@@ -66,7 +69,7 @@ def _weeds(rng: np.random.Generator, layout: Layout, out: Builder, leaf: Surface
     mown = layout.room(s, d) < 1.9 + width
     height = np.where(mown, np.minimum(height, top - ground), height).clip(0.02, 1.6)
     size = xyz(width * rng.uniform(0.7, 2, len(s)) * (1 + 7 * mat), width * (1 + 1.5 * mat), height * 1.6)
-    foliage = _foliage(rng, leaf, rng.lognormal(0.5, 0.8, len(s)) / (1 + 5 * mat))
+    foliage = _foliage(rng, leaf, rng.lognormal(0.8, 1.0, len(s)) / (1 + 5 * mat))
     out.upright(
         Shape.BALL,
         layout.alignment.world(s, d, ground - height * 0.6),
@@ -76,8 +79,32 @@ def _weeds(rng: np.random.Generator, layout: Layout, out: Builder, leaf: Surface
     )
 
 
+def _wild_plants(rng: np.random.Generator, layout: Layout, out: Builder, leaf: Surface, count: float) -> None:
+    """Tussocks and leaning stalks, which from afar return just as a rock or a person does."""
+    s = layout.chainages(rng, count, near_bias=1.2)
+    one, other = (side.offset(s, rng.uniform(2, 10)) for side in layout.sides)
+    d, width = one + (other - one) * rng.random(len(s)), rng.uniform(0.3, 1.5, len(s))
+    height = rng.lognormal(0, 0.55, len(s)).clip(0.4, 2.6)
+    lean = rng.normal(0, 0.2, (len(s), 2)) * height[:, None]
+    free = layout.room(s, d) > 1.55 + 0.75 * width + np.hypot(*lean.T) + 0.3 * (height > 0.9)
+    grows = free & layout.open_air(s) & ~(layout.spec.street & (abs(d) < 5))
+    stalk = np.column_stack([lean, height])[grows, None]
+    width, many = width[grows, None, None], (len(stalk), 6)
+    spread = rng.normal(0, 0.2, (*many, 3)) * width * (1, 1, 0)
+    size = rng.uniform(0.35, 0.9, (*many, 3)) * width
+    foot = (
+        layout.stand(s[grows], d[grows])[:, None]
+        + stalk * rng.random((*many, 1))
+        + spread
+        - size * (0, 0, 0.6)
+    )
+    out.upright(
+        Shape.BALL, foot, size, _foliage(rng, leaf, rng.lognormal(1.6, 1.0, (len(stalk), 1)) * np.ones(many))
+    )
+
+
 def _plant(
-    rng: np.random.Generator, layout: Layout, side: Side, s: np.ndarray, beyond: np.ndarray, width: np.ndarray
+    layout: Layout, side: Side, s: np.ndarray, beyond: np.ndarray, width: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The feet of the plants that stay off the tracks and the road, and which those are."""
     d = side.offset(s, beyond)
@@ -93,7 +120,7 @@ def _shrubs(
     size = xyz(
         width * rng.uniform(0.8, 1.25, len(s)), width, (width * rng.lognormal(0.1, 0.5, len(s))).clip(0.5, 6)
     )
-    foot, fits = _plant(rng, layout, side, s, rng.exponential(rng.uniform(2, 12), len(s)) - 1, width)
+    foot, fits = _plant(layout, side, s, rng.exponential(rng.uniform(2, 12), len(s)) - 1, width)
     _clumps(rng, out, leaf, foot + size[fits] * (0, 0, 0.4), size[fits], 7)
 
 
@@ -101,7 +128,7 @@ def _saplings(rng: np.random.Generator, layout: Layout, side: Side, out: Builder
     """Young trees and clipped conifers: the plants most like a person."""
     s = layout.chainages(rng, rng.uniform(0, 25), near_bias=1.6)
     width = rng.uniform(0.35, 1.1, len(s))
-    foot, fits = _plant(rng, layout, side, s, rng.exponential(5, len(s)) - 1, width)
+    foot, fits = _plant(layout, side, s, rng.exponential(5, len(s)) - 1, width)
     height, stem = rng.uniform(1.1, 2.6, len(foot)), rng.choice([0, 0.45], len(foot))
     out.rod(foot, foot + xyz(0, 0, height * 0.7), rng.uniform(0.03, 0.1), leaf)
     size = xyz(width[fits], width[fits], height * (1 - stem)) * 1.15
@@ -114,8 +141,11 @@ def _hedge(rng: np.random.Generator, layout: Layout, side: Side, out: Builder, l
         max(begins, layout.alignment.s[0]), min(begins + rng.uniform(15, 200), layout.alignment.s[-1]), 1.2
     )
     width = np.full(len(s), rng.uniform(0.8, 2.5))
-    foot, fits = _plant(rng, layout, side, s, width * 0 + rng.uniform(1, 9), width)
+    foot, fits = _plant(layout, side, s, np.full(len(s), rng.uniform(0.5, 9)), width * 1.6)
     size = xyz(2.2, width[fits], rng.uniform(0.8, 3.5) * rng.uniform(0.85, 1.15, len(foot)))
+    if rng.random() < 0.6:
+        _clumps(rng, out, leaf, foot + size * (0, 0, 0.4), size * rng.uniform(0.8, 1.6, (len(foot), 1)), 6)
+        return
     shape = Shape(rng.choice([0, 1]))
     out.upright(
         shape,
@@ -132,7 +162,7 @@ def _trees(
     s = layout.chainages(rng, count)
     height = rng.lognormal(2.1, 0.5, len(s)).clip(2.2, 26)
     width = height * rng.uniform(0.3, 0.8, len(s))
-    foot, fits = _plant(rng, layout, side, s, rng.exponential(rng.uniform(5, 20), len(s)), width)
+    foot, fits = _plant(layout, side, s, rng.exponential(rng.uniform(5, 20), len(s)), width)
     height, width = height[fits], width[fits]
     crown = height * rng.uniform(0.5, 0.9, len(foot))
     lean_x, lean_y = rng.normal(0, 0.03, (2, len(foot))) * height

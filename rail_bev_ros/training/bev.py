@@ -48,7 +48,7 @@ class BevData:
         loader = DataLoader(
             examples, batch_size=None, num_workers=workers, pin_memory=on_gpu, in_order=not workers
         )
-        capacity = (512 if self.recorded else 4096) if on_gpu else 64
+        capacity = (512 if self.recorded else 4096) if on_gpu else 256
         return pooled_batches(
             loader, device, self.batch_size or (24 if on_gpu else 2), capacity, self.balance, self.most_uses
         )
@@ -58,6 +58,7 @@ class BevData:
 class BevTask:
     network: RailBev
     data: BevData
+    static_shapes = True
 
     @property
     def model(self) -> nn.Module:

@@ -16,6 +16,9 @@ from rail_bev_ros.bev.targets import STATION_X_M, Batch
 from rail_bev_ros.bev.trunk import STATION_M
 from rail_bev_ros.geometry.boxes import LABELS
 
+# On few cores, making examples any faster would take them from learning.
+_FEWEST_USES = 5
+
 
 def pooled_batches(
     examples: Iterable[Batch],
@@ -51,12 +54,12 @@ def _draw(
 ) -> Iterator[Batch]:
     pool, added, drawn = None, 0, 0
     while True:
-        while added < batch_size or drawn > most_uses * added or not arrivals.empty():
+        while added < batch_size or drawn > (most_uses if arrivals.empty() else _FEWEST_USES) * added:
             example = arrivals.get()
             if isinstance(example, Exception):
                 raise example
             pool = pool or Batch(
-                *(field.new_zeros(capacity, *field.shape[1:], device=device) for field in example)
+                *(field.new_empty(capacity, *field.shape[1:], device=device) for field in example)
             )
             for store, field in zip(pool, example, strict=True):
                 store[added % capacity].copy_(field[0], non_blocking=True)

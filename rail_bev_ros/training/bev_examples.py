@@ -11,7 +11,7 @@ import torch
 from torch.utils.data import IterableDataset, get_worker_info
 
 from rail_bev_ros.bev.targets import Batch, box_targets, on_grid, track_targets
-from rail_bev_ros.datasets.simulated import training_frame
+from rail_bev_ros.datasets.simulated import training_frames
 from rail_bev_ros.datasets.thinning import voxel_means, voxel_picks
 from rail_bev_ros.geometry.boxes import Box
 from rail_bev_ros.geometry.cameras import Camera
@@ -44,10 +44,10 @@ class Examples(IterableDataset):
     def __iter__(self) -> Iterator[Batch]:
         worker = get_worker_info()
         rng = np.random.default_rng([self.seed, worker.id if worker else 0])
-        objects = ObjectBank()
+        objects, simulated = ObjectBank(), training_frames(rng, 0.25 if self.image_size else 0)
         while True:
             if not self.recorded or rng.random() < self.simulated_share:
-                frame, labels = training_frame(rng, "cpu", self.image_size is not None and rng.random() < 0.6)
+                frame, labels = next(simulated)
             else:
                 frame, labels = self.recorded[int(rng.integers(len(self.recorded)))]
                 objects.collect(frame, labels)
@@ -62,7 +62,7 @@ def prepare(
     points = frame.points[on_grid(frame.points)]
     if len(points) and rng.random() < 0.3:
         thin = voxel_means if rng.random() < 0.7 else voxel_picks
-        points, _ = thin(points, np.zeros(len(points), np.uint8), rng.uniform(0.05, 0.3), rng)
+        points, _ = thin(points, np.zeros(len(points), np.uint8), 0.3 * rng.random() ** 0.5 + 0.01, rng)
     if len(points) > MOST_POINTS:
         # The near field has points to spare.
         worth = np.square(points[:, :2]).sum(1) / rng.random(len(points))

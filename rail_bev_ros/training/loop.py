@@ -14,15 +14,16 @@ import torch
 import torch.distributed as distributed
 from torch import Tensor, nn
 
-from rail_bev_ros.devices import choose_device, fast_dtype
+from rail_bev_ros.devices import choose_device
 from rail_bev_ros.errors import InputError
 from rail_bev_ros.training.optimisers import make_optimisers
+from rail_bev_ros.training.steps import GraphedStep, Step
 
 CHECKPOINT_VERSION = 1
 
 
 class Task(Protocol):
-    """What a network brings to the loop."""
+    """What a network brings to the loop. One that sets `static_shapes` is run as a `GraphedStep` on a GPU."""
 
     @property
     def model(self) -> nn.Module: ...
@@ -70,7 +71,7 @@ def train(task: Task, settings: LoopSettings) -> int:
     device, rank = _join_processes(settings.device)
     torch.backends.cudnn.benchmark = True
     model = task.model.to(device).train()
-    optimisers = make_optimisers(model, settings.optimiser, settings.learning_rate, settings.weight_decay)
+    optimisers = make_optimisers(model, settings.optimiser, settings.weight_decay)
     checkpoint = settings.out / "checkpoint.pt"
     step, elapsed_s = _resume(checkpoint, model, optimisers) if checkpoint.exists() else (0, 0.0)
     if distributed.is_initialized():
@@ -79,15 +80,15 @@ def train(task: Task, settings: LoopSettings) -> int:
     seed = (settings.seed * 1024 + rank) * 10_000_019 + step
     torch.manual_seed(seed)
     batches = task.batches(device, seed)
+    graphed = (
+        device.type == "cuda" and getattr(task, "static_shapes", False) and not distributed.is_initialized()
+    )
+    stepper = (GraphedStep if graphed else Step)(model, optimisers, task.losses)
     report = _Report(settings) if rank == 0 else None
     started, saved_s = None, elapsed_s
 
     while (progress := _agreed(settings.progress(step, elapsed_s), device)) < 1:
-        batch = next(batches)
-        with torch.autocast(device.type, torch.bfloat16, enabled=fast_dtype(device) != torch.float32):
-            losses = task.losses(batch, progress)
-        torch.stack(list(losses.values())).sum().backward()
-        _update(model, optimisers, settings.rate(progress))
+        losses = stepper(next(batches), progress, settings.rate(progress))
         # The clock starts after the first step, which waits for workers and compilers.
         started = started or time.monotonic() - elapsed_s
         step, elapsed_s = step + 1, time.monotonic() - started
@@ -123,23 +124,6 @@ def _agreed(progress: float, device: torch.device) -> float:
     shared = torch.tensor(progress, dtype=torch.float64, device=device)
     distributed.broadcast(shared, 0)
     return shared.item()
-
-
-def _update(model: nn.Module, optimisers: list[torch.optim.Optimizer], rate: float) -> None:
-    weights = [weight for weight in model.parameters() if weight.requires_grad]
-    if distributed.is_initialized():
-        # A branch may go unused in one process (a batch with no image), so its gradient counts as zero.
-        flat = torch.cat([(torch.zeros_like(w) if w.grad is None else w.grad).flatten() for w in weights])
-        distributed.all_reduce(flat)
-        flat /= distributed.get_world_size()
-        for weight, mean in zip(weights, flat.split([w.numel() for w in weights]), strict=True):
-            weight.grad = torch.empty_like(weight).copy_(mean.view(weight.shape))
-    if nn.utils.clip_grad_norm_(weights, 5.0).isfinite():
-        for optimiser in optimisers:
-            for group in optimiser.param_groups:
-                group["lr"] = rate
-            optimiser.step()
-    model.zero_grad()
 
 
 def _write_checkpoint(

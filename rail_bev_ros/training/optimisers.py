@@ -19,8 +19,8 @@ class StackedMuon(torch.optim.Optimizer):
     Updates are scaled to AdamW's size, so that both take the same learning rate.
     """
 
-    def __init__(self, parameters: Iterable[Tensor], lr: float, weight_decay: float) -> None:
-        super().__init__(parameters, {"lr": lr, "weight_decay": weight_decay})
+    def __init__(self, parameters: Iterable[Tensor], weight_decay: float) -> None:
+        super().__init__(parameters, {"lr": 0.0, "weight_decay": weight_decay})
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
@@ -40,7 +40,7 @@ class StackedMuon(torch.optim.Optimizer):
         for shape, members in alike.items():
             update = _orthogonalise(torch.stack([weight.grad for weight in members]).flatten(2))
             rate = group["lr"] * 0.2 * max(update.shape[1:]) ** 0.5
-            torch._foreach_add_(members, update.float().reshape(-1, *shape).unbind(), alpha=-rate)
+            torch._foreach_add_(members, (update.float() * rate).reshape(-1, *shape).unbind(), alpha=-1)
 
 
 def _orthogonalise(matrices: Tensor) -> Tensor:
@@ -56,8 +56,11 @@ def _orthogonalise(matrices: Tensor) -> Tensor:
     return x
 
 
-def make_optimisers(model: nn.Module, name: str, lr: float, decay: float) -> list[torch.optim.Optimizer]:
-    """`adamw` for everything, or `muon` for the hidden matrices. Biases and norms never decay."""
+def make_optimisers(model: nn.Module, name: str, decay: float) -> list[torch.optim.Optimizer]:
+    """`adamw` for everything, or `muon` for the hidden matrices. Biases and norms never decay.
+
+    The step sets the learning rate.
+    """
     if name not in ("adamw", "muon"):
         raise InputError(f"optimiser {name!r}: expected adamw or muon")
     hidden, matrices, vectors = [], [], []
@@ -71,5 +74,6 @@ def make_optimisers(model: nn.Module, name: str, lr: float, decay: float) -> lis
         else:
             matrices.append(weight)
     groups = [{"params": matrices, "weight_decay": decay}, {"params": vectors, "weight_decay": 0.0}]
-    adamw = torch.optim.AdamW(groups, lr=lr, betas=(0.9, 0.99), fused=next(model.parameters()).is_cuda)
-    return [adamw, StackedMuon(hidden, lr, decay)] if hidden else [adamw]
+    on_gpu = next(model.parameters()).is_cuda
+    adamw = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True, capturable=on_gpu)
+    return [adamw, StackedMuon(hidden, decay)] if hidden else [adamw]
