@@ -113,7 +113,7 @@ def _spoil(rng: np.random.Generator, cloud: LabelledPoints, spec: SurveySpec) ->
     if rng.random() < (0.33 if spec.scanner == "frame" else 0.15):
         thin = voxel_means if rng.random() < 0.65 else voxel_picks
         points, labels = thin(points, labels, rng.uniform(0.08, 0.32), rng)
-    elif len(points) > 150_000:
-        # Several points to a cell add little but time, and a crop of fewer reaches farther.
+    elif len(points) > 150_000 and rng.random() < 0.75:
+        # A crop of fewer points to a cell reaches farther.
         points, labels = voxel_picks(points, labels, rng.uniform(0.04, 0.08), rng)
     return LabelledPoints(points[:, :3], points[:, 3], labels)

@@ -22,8 +22,8 @@ def mast_fittings(rng: np.random.Generator, out: Builder, foot: np.ndarray, top:
         ends, ends + rng.normal(0, (0.08, 0.08, 0.4), ends.shape), rng.uniform(0.08, 0.2, len(ends)), steel
     )
     if rng.random() < 0.5:
-        beside = foot + xyz(*rng.normal(0, 0.25, 2), rng.uniform(0.8, 3))
-        out.rod(beside, xyz(*beside[:2], top[2] - 0.5), 0.04, steel)
+        beside = foot + np.r_[rng.normal(0, 0.25, 2), rng.uniform(0.8, 3)]
+        out.rod(beside, np.r_[beside[:2], top[2] - 0.5], 0.04, steel)
         out.upright(Shape(rng.choice([0, 2])), beside, rng.uniform((0.2, 0.2, 0.4), (0.45, 0.45, 1.8)), steel)
 
 

@@ -61,7 +61,7 @@ def recipe_for(network: NetworkSettings, fine_tune: bool = False) -> Recipe:
         CropSettings(
             points=60_000,
             size_spread=0.6,
-            rare_centres=0.5,
+            rare_centres=0.65,
             scale=0.1,
             tilt=0.02,
             jitter_m=0.002,

@@ -45,9 +45,9 @@ def fitted(batch: Batch, capacities: list[int]) -> Batch | None:
     stages = []
     for index, stage in enumerate(pyramid.stages, 1):
         cells, members = sources[index], sources[index - 1]
-        own = (values[cells] for values in (stage.points, stage.cloud, stage.neighbours, stage.offsets))
+        own = [values[cells] for values in (stage.points, stage.cloud, stage.neighbours, stage.offsets)]
         starts = stage.starts[torch.minimum(rows[index], counts[index])]
-        stages.append(Stage(*own, starts, stage.owner[members], stage.member_offsets[members], cells))
+        stages.append(Stage._make([*own, starts, stage.owner[members], stage.member_offsets[members], cells]))
     return Pyramid(sources[0], stages), labels[sources[0]]
 
 
