@@ -12,7 +12,7 @@ CHECK_EVERY = 10
 AGREEING_CHECKS = 3
 _COLUMNS = 96
 _FAR_CELLS = 5  # With a right calibration, real and simulated frames peak within 3 cells.
-_SURE_CORRELATION = 0.1
+_SURE_CORRELATION = 0.13
 
 
 class AlignmentWatch:

@@ -104,8 +104,9 @@ def _trace(
         if height > min_height:
             solid[j, lane] |= 1 << int(min((height - min_height) * (1 / LAYER_M), 16))
             continue
-        if cells[j, lane] & kind:
-            continue  # A second ray to the same spot would prove the same again.
+        # A second ray to the same cell would prove the same again, unless rays are low for under a metre.
+        if cells[j, lane] & kind and not (on_bed and 0 < j < _STEEP_M):
+            continue
         cells[j, lane] |= kind
         n = rows[m]
         k = np.uintp(min(sensor[n], len(origins) - 1) if len(sensor) else 0)

@@ -45,7 +45,7 @@ def _cut(
             reach = near_reach if j < NEAR_M - 2 else SWATH_HALF_WIDTH_M
             nearest[slab], band[slab, 0] = j, stations[j, 1]
             band[slab, 1] = (reach + abs(stations[j, FORWARD + 1])) / max(stations[j, FORWARD], 0.3)
-            if 0 < j < NEAR_M and band[slab, 1] < 0.9 * SWATH_HALF_WIDTH_M:
+            if j < NEAR_M and band[slab, 1] < 0.9 * SWATH_HALF_WIDTH_M:
                 band[slab, 2] = stations[j, 2] - reach * abs(stations[j, LEFT + 2])
     rows, coordinates = np.empty(len(points), np.uint32), np.empty((len(points), 3), np.float32)
     taken = np.zeros((3 * slabs, LANES), np.bool_)

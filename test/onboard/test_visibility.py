@@ -17,6 +17,13 @@ def test_a_thing_that_returns_no_light_is_not_clear(origin, x, size):
     assert "no light" in status.reason
 
 
+@pytest.mark.parametrize("height_m", [1.2, 1.7, 3.0])
+def test_a_cloud_that_does_not_say_where_its_sensor_is_can_still_be_clear(height_m):
+    points = scan(origin=(0.3, 0.5, height_m))
+    for order in (1, -1):
+        assert judge(points[np.argsort(order * points[:, 0])], origin=None).status.clear_m > 60
+
+
 def test_clear_ends_with_the_located_track():
     assert judge(scan(), [track(80)]).status.clear_m == pytest.approx(80)
     assert 58 <= judge(scan(), [track(sigma=lambda x: np.where(x > 60, 1, 0.02))]).status.clear_m <= 60
