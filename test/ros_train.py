@@ -47,11 +47,11 @@ def scene():
     plain = dict.fromkeys(("switch", "platform", "tunnel", "bridge", "crossing", "trains", "weeds"), False)
     spec = SceneSpec(np.inf, 0.0, tracks=2, actors=0, placed=(Placed("person", PERSON_M),), **plain)
     frame = capture(build_scene(1, spec), osdar23_rig(np.random.default_rng(1), 0.1), image=True).frame
-    return replace(frame, points=frame.points[(np.abs(frame.points[:, 1]) < 8) & (frame.points[:, 0] < 90)])
+    return replace(frame, points=frame.points[np.random.default_rng(0).random(len(frame.points)) < 0.5])
 
 
 def blocked(result):
-    return result.status.state == "blocked" and abs(result.status.clear_m - PERSON_M) < 1.5
+    return result.status.state == "blocked" and abs(result.status.blocked_m - PERSON_M) < 1.5
 
 
 def says(words):

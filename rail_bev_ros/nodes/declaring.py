@@ -29,13 +29,14 @@ def explained_arguments() -> Iterator[None]:
 def given_parameters(node: Node) -> dict[str, Any]:
     """Take back what a node with `automatically_declare_parameters_from_overrides` was started with.
 
-    Empty text means "not given": it is what a launch file passes for an argument left alone.
+    Empty text means "not given": it is what a launch file passes for an argument left alone. So does `null`,
+    which `ros2 param dump` writes for an unset list and ROS reads back as text.
     """
     names = (name for name in node.get_parameters_by_prefix("") if not name.startswith(ROS_OWN))
     given = {name: node.get_parameter(name).value for name in names}
     for name in given:
         node.undeclare_parameter(name)
-    return {name: value for name, value in given.items() if value != ""}
+    return {name: value for name, value in given.items() if value not in ("", "null")}
 
 
 def declare(node: Node, settings: Iterable[Parameter], read_only: bool = True) -> None:

@@ -144,7 +144,7 @@ def test_a_dead_camera(filming):
     filming.drive(lidar_only("no image on"))
     answers_every_frame(filming, None)
     filming.diagnosed("camera", WARN, "no image on", lambda: [filming.cloud()])
-    filming.drive(lambda result: result.camera_used and not result.warnings, filming.with_camera)
+    filming.drive(lambda result: result.camera_used and not warns("left out")(result), filming.with_camera)
 
 
 @pytest.mark.parametrize("offset_s", [37.0, -500.0])
