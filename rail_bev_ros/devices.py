@@ -1,4 +1,7 @@
-"""Choosing the device and the number format that a network runs in."""
+"""The device that a network runs on: which, in what number format, and with what memory."""
+
+import ctypes
+import platform
 
 import torch
 
@@ -22,3 +25,11 @@ def fast_dtype(device: torch.device) -> torch.dtype:
     if device.type == "cuda":
         return torch.float16
     return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from returning each frame's buffers to the kernel, only to fault them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(trim_threshold, 512 << 20)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)

@@ -12,7 +12,7 @@ from rail_bev_ros.bev.export import load_for_inference
 from rail_bev_ros.bev.graphs import Graph
 from rail_bev_ros.bev.network import MOST_CANDIDATES
 from rail_bev_ros.bev.rails import fit_tracks
-from rail_bev_ros.devices import choose_device
+from rail_bev_ros.devices import choose_device, keep_freed_memory
 from rail_bev_ros.geometry.cameras import Camera
 from rail_bev_ros.geometry.scenes import Detections, Frame
 from rail_bev_ros.geometry.tracks import STANDARD_GAUGE_M
@@ -32,6 +32,7 @@ class Detector:
         half: bool = True,
     ) -> None:
         self.device, self.gauge_m = choose_device(device), gauge_m
+        keep_freed_memory()
         self.model = load_for_inference(model, self.device, half)
         self._graphs: dict[bool, Graph] = {}
         self._lens: tuple[tuple, Tensor] = ((), torch.empty(0))

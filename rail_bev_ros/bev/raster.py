@@ -147,7 +147,7 @@ class Rasteriser(nn.Module):
         return torch.cat([occupied, context], 3).permute(0, 3, 1, 2)
 
     def _strips(self, tops: Tensor, lowest: Tensor) -> Tensor:
-        """Each strip's top: above its cell, above the ground before and behind, its place, intensity and z."""
+        """Each strip's top: above its cell, above the ground fore and aft, its place, intensity and z."""
         first = (self.columns - self.near_columns) // 2
         lowest = lowest[:, : self.near_rows, first : first + self.near_columns]
         tops = tops.view([-1, self.near_rows, self.near_columns, self.strips])

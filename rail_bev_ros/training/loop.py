@@ -14,7 +14,7 @@ import torch
 import torch.distributed as distributed
 from torch import Tensor, nn
 
-from rail_bev_ros.devices import choose_device
+from rail_bev_ros.devices import choose_device, keep_freed_memory
 from rail_bev_ros.errors import InputError
 from rail_bev_ros.training.optimisers import make_optimisers
 from rail_bev_ros.training.steps import GraphedStep, Step
@@ -69,6 +69,7 @@ def train(task: Task, settings: LoopSettings) -> int:
     if not (settings.steps or settings.minutes):
         raise InputError("training needs an end: give --steps or --minutes")
     device, rank = _join_processes(settings.device)
+    keep_freed_memory()
     torch.backends.cudnn.benchmark = True
     model = task.model.to(device).train()
     optimisers = make_optimisers(model, settings.optimiser, settings.weight_decay)
