@@ -34,6 +34,10 @@ def map_command(
         tuple[float, float, float, float, float, float] | None,
         typer.Option(metavar="X Y Z ROLL PITCH YAW", help="The LiDAR in base_link.", rich_help_panel=BAG),
     ] = None,
+    deskew: Annotated[
+        bool | None,
+        typer.Option(help="Off for clouds that are motion-compensated already.", rich_help_panel=BAG),
+    ] = None,
     max_range: Annotated[
         float | None, typer.Option(help="Leave out points further than this, in metres.", rich_help_panel=BAG)
     ] = None,
@@ -46,7 +50,7 @@ def map_command(
     segment = SegmentSettings(**given(model=model, device=device, ray=ray, tile_points=tile_points))
     clearance = given(profile=profile, margin_m=margin)
     bag = given(topic=topic, odometry_topic=odometry_topic, fixed_frame=fixed_frame, lidar_pose=lidar_pose)
-    options = given(gauge_m=gauge, keep_classes=keep_classes, max_range_m=max_range)
+    options = given(gauge_m=gauge, keep_classes=keep_classes, max_range_m=max_range, deskew=deskew)
     with progress_bar() as progress:
         built = build_map(inputs, out, MapSettings(segment, **clearance, **bag, **options), progress)
     typer.echo(f"{' '.join(built.notes)}\n{headline(built.line)}\nWritten to {out / 'map.gpkg'}.")

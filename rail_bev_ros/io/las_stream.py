@@ -12,7 +12,7 @@ from rail_bev_ros.io.faults import blame
 
 _Layer = laspy.DecompressionSelection
 GEOMETRY_LAYERS = _Layer.XY_RETURNS_CHANNEL | _Layer.Z | _Layer.INTENSITY
-EXPECTED = "a whole LAS file"
+EXPECTED = "a whole LAS file (truncated or damaged)"
 
 
 class LasStream:

@@ -26,7 +26,7 @@ def accumulate(path: Path, settings: MapSettings, job: Job) -> tuple[Path, str]:
         fingerprint(file) for file in (sorted(path.iterdir()) if path.is_dir() else [path]) if file.is_file()
     ]
     choices = settings.topic, settings.odometry_topic, settings.fixed_frame, settings.lidar_pose
-    key = digest(files, choices, settings.max_range_m)
+    key = digest(files, choices, settings.max_range_m, settings.deskew)
     cloud, note = job.work / f"{key}.las", job.work / f"{key}.txt"
     if not cloud.exists():
         with Bag(path) as bag:
@@ -64,7 +64,7 @@ def _scans(bag: Bag, topic: str, settings: MapSettings, job: Job, stage: str) ->
                 Sweep(stamp, None, xyz, None, None if cloud.times is None else cloud.times[valid]), []
             )
             # A point whose own time is missing or wild is taken at the stamp.
-            delays = np.where(np.abs(delays) < 2, delays, zeros) if len(delays) else zeros
+            delays = np.where(np.abs(delays) < 2, delays, zeros) if settings.deskew and len(delays) else zeros
             intensity = zeros if cloud.intensity is None else np.nan_to_num(cloud.intensity[valid])
             yield Scan(stamp, cloud.frame_id, xyz, intensity, delays)
 

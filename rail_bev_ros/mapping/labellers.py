@@ -2,6 +2,7 @@
 
 import logging
 import os
+import socket
 import tempfile
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -10,6 +11,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
+from urllib.parse import urlsplit
 
 import numpy as np
 
@@ -58,7 +60,12 @@ def describe(segmenter: "Segmenter") -> NetworkNeeds:
 
 def label_tile(segmenter: "Segmenter", tile: TileInput) -> np.ndarray:
     """(own, 2) uint8: the class, and one more than the confidence in steps, so that 0 means "not yet"."""
-    classes, confidence = segmenter(tile.xyz, tile.intensity)
+    import torch
+
+    try:
+        classes, confidence = segmenter(tile.xyz, tile.intensity)
+    except torch.cuda.OutOfMemoryError as error:
+        raise InputError(f"the GPU has no room for {len(tile.xyz):,} points; lower --tile-points") from error
     labels = np.empty((tile.own, 2), np.uint8)
     labels[:, 0] = classes[: tile.own]
     labels[:, 1] = confidence[: tile.own] * np.float32(1 / CONFIDENCE_STEP) + np.float32(1.5)
@@ -92,8 +99,11 @@ def _cluster(address: str, model: Path, device: str) -> Iterator[Labeller]:
     connected = ray.is_initialized()
     try:
         if not connected:
+            target = urlsplit(address if "//" in address else f"//{address}")
+            if target.port:  # Ray itself would retry a wrong address for minutes
+                socket.create_connection((target.hostname, target.port), timeout=10).close()
             ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
-    except (ConnectionError, ValueError, RuntimeError) as error:
+    except (OSError, ValueError, RuntimeError) as error:
         raise InputError(f"--ray {address}: no Ray cluster answers there") from error
     try:
         gpus = device != "cpu" and ray.cluster_resources().get("GPU", 0) >= 1

@@ -40,6 +40,7 @@ class MapSettings:
     odometry_topic: str | None = None
     fixed_frame: str | None = None
     lidar_pose: tuple[float, ...] | None = None
+    deskew: bool = True  # off for a bag whose clouds carry times but are compensated already
     max_range_m: float = 80.0  # of a bag's points: further out, errors of pose blur the rails
 
     def __post_init__(self) -> None:

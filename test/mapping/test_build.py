@@ -127,6 +127,27 @@ def test_a_bag_s_scans_are_deskewed_into_one_cloud(tmp_path, settings, poses, mo
     assert np.abs(laspy.read(tmp_path / "out/run.laz").xyz - np.tile(world, (4, 1))).max() < 0.003
 
 
+def test_deskewing_can_be_turned_off(tmp_path, settings):
+    world = hills(500, 40) * [1, 1, 0.1] + [15, -10, 0]
+    build_map(
+        [record(tmp_path / "run", world, "tf", scans=1)],
+        tmp_path / "out",
+        MapSettings(settings, deskew=False),
+    )
+    errors = np.linalg.norm(laspy.read(tmp_path / "out/run.laz").xyz - world, axis=1)
+    assert errors[0] < 0.003 and errors[-1] == pytest.approx(0.09 * SPEED_MPS, abs=0.1)
+
+
+def test_a_real_sparse_survey_gives_both_tracks_whole(tmp_path, real_data):
+    line = build_map([real_data / "survey/corridor.npy"], tmp_path).line
+    assert [np.ptp(track.centre[:, 1]) > 77 for track in line.tracks] == [True, True]
+    assert all(np.isnan(track.gauge_m).all() for track in line.tracks)
+
+
+def test_a_real_town_gives_no_track(tmp_path, real_data):
+    assert not build_map([real_data / "lidarhd"], tmp_path).line.tracks
+
+
 def test_a_bag_without_poses_is_registered_by_kiss_icp(tmp_path, settings):
     pytest.importorskip("kiss_icp")
     rng = np.random.default_rng(0)

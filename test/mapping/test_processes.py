@@ -2,6 +2,7 @@
 
 import os
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
@@ -16,6 +17,7 @@ from rail_bev_ros.cli.main import app
 from rail_bev_ros.dla.checkpoint import save_model
 from rail_bev_ros.dla.network import RailDlaNet
 from rail_bev_ros.dla.settings import PRESETS, RAIL_CLASSES
+from rail_bev_ros.errors import InputError
 from rail_bev_ros.mapping.segment import segment_files
 from rail_bev_ros.mapping.settings import SegmentSettings
 
@@ -63,6 +65,14 @@ def test_a_killed_job_resumes_to_the_same_output(tmp_path, job):
         and "8,000 points" in result.stdout
     )
     assert (tmp_path / cloud.name).read_bytes() == expected
+
+
+def test_an_address_with_no_cluster_is_refused_at_once(tmp_path, job, monkeypatch):
+    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # read when Ray is imported; see `cluster`
+    pytest.importorskip("ray")
+    with socket.socket() as deaf, pytest.raises(InputError, match="no Ray cluster answers"):
+        deaf.bind(("127.0.0.1", 0))
+        segment_files([job[0]], tmp_path, SegmentSettings(job[1], ray=f"127.0.0.1:{deaf.getsockname()[1]}"))
 
 
 @pytest.fixture
