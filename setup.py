@@ -29,7 +29,7 @@ setup(
     ],
     install_requires=[
         "jinja2>=3.1",
-        "laspy[lazrs]>=2.6",
+        "laspy[lazrs]>=2.7",
         "matplotlib>=3.6",
         "mcap>=1.2",
         "numba>=0.60",
