@@ -13,7 +13,7 @@ from rail_bev_ros.bev.raster import CELL_M, COLUMNS, FIRST_X_M, FIRST_Y_M, ROWS
 from rail_bev_ros.bev.targets import IGNORED, Batch
 from rail_bev_ros.geometry.boxes import LABELS
 
-_PROPOSED, _TAUGHT = 96, 24
+_PROPOSED, _TAUGHT = 144, 16
 # By label, then for ignored boxes and padding: how near a candidate must start to be taught an object,
 # and how near it must end to count as having found it.
 _TAUGHT_WITHIN_M = (1.0, 2.4, 1.4, 1.4, 1e-6)

@@ -28,7 +28,7 @@ class RailBev(nn.Module):
     first_y_m: Final[float] = FIRST_Y_M
     most_candidates: Final[int] = MOST_CANDIDATES
     most_control_points: Final[int] = MOST_CONTROL_POINTS
-    least_logit: Final[float] = -4.0
+    least_logit: Final[float] = -2.8
 
     def __init__(self) -> None:
         super().__init__()

@@ -97,8 +97,8 @@ class ObjectHead(nn.Module):
         )
         dtype = self.own.weight.dtype
         each = self.embed(described.to(dtype))
-        whole = self.whole((each.max(3)[0] * filled).flatten(2))
-        shape = self.describe(torch.relu(self.own(each) + whole[:, :, None, None])).max(3)[0] * filled
+        whole = self.whole((self._pooled(each) * filled).flatten(2))
+        shape = self._pooled(self.describe(self.own(each).add_(whole[:, :, None, None]).relu_())) * filled
 
         context = dense.features.permute(0, 2, 3, 1)[frame, row, column]
         if self.training:
@@ -117,6 +117,10 @@ class ObjectHead(nn.Module):
         yaw = _rotated(box[..., 7], box[..., 6], cos * cos - sin * sin, 2 * sin * cos).flip(2)
         boxes = torch.cat([xy, box[..., 2:3] + floor[..., None] + 0.8, box[..., 3:6], yaw], 2)
         return Candidates(middle, guess, logits, boxes)
+
+    def _pooled(self, features: Tensor) -> Tensor:
+        """The maximum over each window. Keeping the winners makes backward cheap and forward slow."""
+        return features.max(3)[0] if self.training else features.amax(3)
 
     def _windows(self, raster: Raster, frame: Tensor, centre: Tensor) -> tuple[Tensor, Tensor]:
         """Even samples (B, K, 3, S, 4) of the 2, 4 and 8 cells square about each centre; which hold any."""

@@ -49,7 +49,7 @@ def training_frames(rng: np.random.Generator, image_share: float) -> Iterator[tu
         lying = Placed("lying", run_m + rng.uniform(4, 40), rng.uniform(-1.4, 1.4))
         spec = SceneSpec(
             street=street,
-            switch=rng.random() < 0.45,
+            switch=rng.random() < 0.55,
             gauge_m=rng.choice(_OTHER_GAUGES_M) if rng.random() < 0.05 else STANDARD_GAUGE_M,
             actors=rng.uniform(0.6, 1.8),
             empty_gauge=rng.random() < 0.35,

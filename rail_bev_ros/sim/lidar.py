@@ -11,6 +11,7 @@ from rail_bev_ros.geometry.classes import RailClass
 from rail_bev_ros.geometry.frames import pose_from_xyz_rpy
 from rail_bev_ros.sim.raycast import Hits, Stage
 from rail_bev_ros.sim.rigs import Lidar, Rig
+from rail_bev_ros.sim.trackwork import track_owner
 
 SWEEP_S = 0.1
 _TRAITS = [field.name for field in fields(Lidar) if field.type is float]
@@ -67,6 +68,14 @@ def rough_range(hits: Hits, at: Tensor, facing: Tensor, generator: torch.Generat
     lumps = (x * 4.1 + 2 * (y * 3.3).sin()).sin() * (y * 7.3 + 2 * (x * 2.1).sin()).sin()
     scatter = torch.randn(len(at), generator=generator, device=at.device)
     return hits.range_m - hits.of("roughness_m") * (lumps + 0.8 * scatter) / facing.clamp(min=0.03)
+
+
+def _mirrored(hits: Hits, facing: Tensor, generator: torch.Generator) -> Tensor:
+    """Which rays glance off a rail. The ego track's are polished by use; others are as often rusty."""
+    rusty = torch.rand(8, generator=generator, device=facing.device) < 0.5
+    polished = (hits.owner == track_owner(0)) | ~rusty[hits.owner.long() % 8]
+    glancing = facing < torch.where(hits.normal[:, 2].abs() > 0.8, 0.6, 0.04)
+    return (hits.of("rail_class") == RailClass.RAIL) & polished & glancing
 
 
 def scan(
@@ -128,8 +137,7 @@ def scan(
         + 2 * (trait["reach_m"] / hits.range_m).log()
     )
     seen = chance[2] < (3 * (margin - 2 * extinction * reach)).sigmoid() * (1 - trait["dropout"])
-    mirrored = (hits.of("rail_class") == RailClass.RAIL) & (hits.normal[:, 2].abs() > 0.8) & (facing < 0.6)
-    seen &= ~mirrored | (chance[5] > trait["glare"])
+    seen &= ~_mirrored(hits, facing, generator) | (chance[5] > trait["glare"])
     intensity = (
         echo * facing ** (gloss * 0.5) * (10 / hits.range_m.clamp(min=10)) ** trait["intensity_falloff"]
     )

@@ -57,7 +57,7 @@ class Rig:
 
     def varied(self, rng: np.random.Generator) -> "Rig":
         """The same kind of rig on another train and another day: moved, worn, and less well calibrated."""
-        glare = rng.random() ** 0.4
+        glare = rng.random() ** 0.25
         lidars = [
             replace(
                 lidar,

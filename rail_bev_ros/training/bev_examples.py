@@ -60,7 +60,7 @@ def prepare(
     rng: np.random.Generator, frame: Frame, labels: Labels, image_size: tuple[int, int] | None
 ) -> Batch:
     points = frame.points[on_grid(frame.points)]
-    if len(points) and rng.random() < 0.3:
+    if len(points) and rng.random() < 0.35:
         thin = voxel_means if rng.random() < 0.7 else voxel_picks
         points, _ = thin(points, np.zeros(len(points), np.uint8), 0.3 * rng.random() ** 0.5 + 0.01, rng)
     if len(points) > MOST_POINTS:
