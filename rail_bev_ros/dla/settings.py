@@ -65,13 +65,13 @@ class NetworkSettings:
 
 PRESETS = {
     "compact": NetworkSettings(
-        depths=(2, 5, 6, 4),
+        depths=(2, 4, 4, 3),
         widths=(64, 128, 192, 256),
         grids_m=(0.08, 0.32, 0.64, 2.56),
         neighbours=16,
         context_width=64,
         drop_path=0.0,
-        refine_depths=(2, 3, 2, 0),
+        refine_depths=(2, 2, 1, 0),
         local_shape=True,
         subcell=True,
     ),

@@ -35,6 +35,11 @@ def stirred(settings, classes=RAIL_CLASSES):
     return network.eval()
 
 
+def test_the_shipped_model_is_the_compact_preset():
+    network = load_model()
+    assert (network.settings, network.classes) == (PRESETS["compact"], RAIL_CLASSES)
+
+
 def test_large_is_the_papers_shape():
     with torch.device("meta"):
         network = RailDlaNet(PRESETS["large"], RAIL_CLASSES)
