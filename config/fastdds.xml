@@ -6,7 +6,7 @@
     <transport_descriptor>
       <transport_id>shared_memory</transport_id>
       <type>SHM</type>
-      <maxMessageSize>16777216</maxMessageSize>
+      <!-- maxMessageSize stays at 64 KiB: with more, Fast DDS 2.14 now and then truncates a large message. -->
       <segment_size>134217728</segment_size>
       <port_queue_capacity>4096</port_queue_capacity>
     </transport_descriptor>

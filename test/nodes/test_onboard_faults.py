@@ -217,19 +217,29 @@ def test_it_follows_a_driver_from_reliable_to_best_effort_and_back(train):
         train.unplug()
 
 
+def test_no_large_cloud_is_lost_while_the_shared_memory_is_used_over_again(train):
+    train.drive(blocked)
+    cloud = train.cloud(np.full((200_000, 4), np.nan))
+    for _ in range(100):
+        train.stamp = round(train.stamp + 0.1, 3)
+        train.heard.clear()
+        train.publish(messages.encode_header(cloud, train.stamp, "base_link"))
+        assert says("empty")(train.result_at(f"/{train.name}/output/result", train.stamp))
+
+
 def test_clouds_that_the_transport_loses_are_counted(train):
     publisher = train.publisher(sensor_msgs.PointCloud2, quality=BEST_EFFORT)
     train.drive(blocked)
     # While the node stands still, its shared-memory queue overflows.
     train.process.popen.send_signal(signal.SIGSTOP)
     try:
-        cloud = train.cloud(scene().points[:500])
-        for _ in range(2000):
+        cloud = train.cloud(scene().points[:100])
+        for _ in range(8000):
             publisher.publish(cloud)
     finally:
         train.process.popen.send_signal(signal.SIGCONT)
     values = train.diagnosed("lidar", WARN, "messages lost", lambda: [train.cloud()])
-    assert 1000 < int(values["lost"]) <= 2000
+    assert 1000 < int(values["lost"]) <= 8000
 
 
 def test_in_a_flood_the_newest_frame_wins_and_memory_stays_flat(train):
