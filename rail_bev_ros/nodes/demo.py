@@ -54,7 +54,7 @@ def run_demo(out: Path, frames: int, model: Path | None, progress: Progress) -> 
             for result, points, view in _replay(staged / "bag", process):
                 frame = Frame(result.stamp, points, speed_mps=SPEED_MPS)
                 add_picture(picture := dashboard(frame, result, OnboardSettings(), REACH_M, view=view))
-                if len(results) == frames * 3 // 4:
+                if len(results) == frames - 1:
                     compress_pixels(picture).tofile(staged / "demo.jpg")
                 results.append(result)
                 progress("Replaying into the node", len(results) / frames)
