@@ -8,18 +8,13 @@ from torch.nn import functional
 
 from rail_bev_ros.bev.fusion import Fusion
 from rail_bev_ros.bev.objects import ObjectHead, rank_cells
-from rail_bev_ros.bev.rail_lock import RailLock
+from rail_bev_ros.bev.rail_lock import RailLock, likeliest, relaid
 from rail_bev_ros.bev.raster import FIRST_X_M, FIRST_Y_M, Rasteriser
 from rail_bev_ros.bev.trunk import STATION_M, Trunk
 from rail_bev_ros.geometry.boxes import LABELS
 
 MOST_CANDIDATES = 512
 MOST_CONTROL_POINTS = 1024
-
-
-def likeliest(logits: Tensor, points: Tensor) -> Tensor:
-    """Of each station's control points (B, S, choices, 8), the one (B, S, 8) with the highest logit."""
-    return points.gather(2, logits.argmax(2)[:, :, None, None].expand(-1, -1, 1, 8))[:, :, 0]
 
 
 class RailBev(nn.Module):
@@ -71,6 +66,7 @@ class RailBev(nn.Module):
 
         ego = likeliest(dense.ego[..., 0], self.control_points(dense.ego))
         logits, choices = self.lock(raster.strips, ego)
+        logits, choices = self.lock(raster.strips, relaid(ego, likeliest(logits, choices)))
         locked, far = likeliest(logits, choices)[0], ego[0, logits.shape[1] :]
         # The far stations keep the last correction, so that the line has no step.
         moved = functional.pad((locked[-1] - ego[0, logits.shape[1] - 1])[1:4], [1, 4])

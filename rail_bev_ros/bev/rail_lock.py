@@ -16,6 +16,35 @@ STRIP_M = CELL_M / STRIPS
 _WIDTH = 32
 
 
+def likeliest(logits: Tensor, points: Tensor) -> Tensor:
+    """Of each station's control points (B, S, choices, 8), the one (B, S, 8) with the highest logit."""
+    return points.gather(2, logits.argmax(2)[:, :, None, None].expand(-1, -1, 1, 8))[:, :, 0]
+
+
+def relaid(line: Tensor, locked: Tensor) -> Tensor:
+    """The near stations of `line` (B, S, 8), moved sideways onto a smooth curve through the `locked` ones.
+
+    At a switch a first estimate wavers between the branches. A parabola through the stations that are sure,
+    fitted about each one, bridges the stretch with a line that a train could take, for a second look.
+    """
+    x = (locked[:, None, :, 0] - locked[:, :, None, 0]) / 9
+    y = locked[:, None, :, 1] - locked[:, :, None, 1]
+    weight = (-x * x / 2).exp() / (locked[:, None, :, 5] + 0.02).square()
+    weight = weight / weight.sum(2, keepdim=True)
+    fitted, powers = torch.zeros_like(y), torch.jit.annotate(list[Tensor], [])
+    for degree in range(3):
+        power = x**degree
+        for lower in powers:
+            power = power - lower * (weight * power * lower).sum(2, keepdim=True)
+        power = power * ((weight * power * power).sum(2, keepdim=True) + 1e-9).rsqrt()
+        fitted = fitted + power * (weight * power * y).sum(2, keepdim=True)
+        powers.append(power)
+    line = line[:, : locked.shape[1]]
+    return torch.cat(
+        [line[..., :1], locked[..., 1:2] + fitted.diagonal(0, 1, 2)[..., None], line[..., 2:]], 2
+    )
+
+
 class _Dilated(nn.Module):
     def __init__(self, along: int, across: int) -> None:
         super().__init__()

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from rail_bev_ros.bev.network import RailBev, likeliest
-from rail_bev_ros.bev.rail_lock import STRIP_M
+from rail_bev_ros.bev.network import RailBev
+from rail_bev_ros.bev.rail_lock import STRIP_M, RailLock, likeliest, relaid
 from rail_bev_ros.bev.raster import FIRST_Y_M, Raster
 from rail_bev_ros.bev.targets import Batch
 from rail_bev_ros.bev.trunk import LANES, STATION_M, Dense
@@ -29,12 +29,8 @@ def rail_losses(network: RailBev, raster: Raster, dense: Dense, batch: Batch) ->
     weight = ego_known * (0.35 + 0.65 * ego_seen)
     lane, ego_fit = _choose(dense.ego[..., 0], ego, apart[..., 0] / STATION_M, truth[:, :, 0], weight, whole)
 
-    first = _disturbed(likeliest(dense.ego[..., 0], ego).detach())
-    logits, choices = network.lock(raster.strips, first)
-    near, reach = logits.shape[1], logits.shape[2] // 2
-    off = (truth[:, :near, 0, 0] - first[:, :near, 1]) / STRIP_M
-    strips = (off[..., None] - torch.arange(0.5 - reach, reach, device=y.device)).abs()
-    strip, lock_fit = _choose(logits, choices, strips, truth[:, :near, 0], weight[:, :near], whole)
+    first = likeliest(dense.ego[..., 0], ego).detach()
+    strip, lock_fit = lock_losses(network.lock, raster.strips, first, truth[:, :, 0], weight, whole)
 
     sight = functional.binary_cross_entropy_with_logits(dense.ego_seen, ego_seen, reduction="none")
     nearness = 1 + 4 * (ego[:, :, 0, 0] < 20)
@@ -57,6 +53,21 @@ def rail_losses(network: RailBev, raster: Raster, dense: Dense, batch: Batch) ->
         "others": 0.6 * _fit(others, nearest, distance < 0.75 * STATION_M, whole),
         "chamfer": 0.1 * _chamfer(others, truth[:, :, 1:, 0], known[..., 1:], judged),
     }
+
+
+def lock_losses(
+    lock: RailLock, strips: Tensor, line: Tensor, truth: Tensor, weight: Tensor, whole: Tensor
+) -> Tensor:
+    """The losses (2,) of `_choose` over both looks at the first estimate `line` (B, S, 8)."""
+    near, looks = lock.stations, []
+    line, truth, weight = _disturbed(line)[:, :near], truth[:, :near], weight[:, :near]
+    for _ in range(2):
+        logits, choices = lock(strips, line)
+        off = (truth[..., 0] - line[..., 1]) / STRIP_M
+        apart = (off[..., None] - torch.arange(0.5 - lock.reach, lock.reach, device=off.device)).abs()
+        looks.append(torch.stack(_choose(logits, choices, apart, truth, weight, whole)))
+        line = relaid(line, likeliest(logits, choices).detach())
+    return torch.stack(looks).mean(0)
 
 
 def _choose(
