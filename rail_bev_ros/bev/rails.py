@@ -11,7 +11,7 @@ _LEAST_SCORE = 0.4
 _SHORTEST_M = 9.0
 _LONGEST_GAP_M = 15.0
 # The ego track is followed past the last rail return for as long as the network places it this well.
-_MOST_SIGMA_M = 0.35
+_MOST_SIGMA_M = 0.45
 # How much the bend of y, z and roll may change from one station to the next.
 _JERK = np.array([1.2e-3, 4e-4, 1e-4])
 
@@ -22,7 +22,7 @@ def fit_tracks(ego: np.ndarray, others: np.ndarray, gauge_m: float) -> list[Trac
     ego = ego[ego[:, X] > -STATION_M / 2].astype(np.float64)
     score = float(ego[1:10, SCORE].mean())
     ego = _follow(ego)
-    if score >= 0.5 and len(ego) * STATION_M >= _SHORTEST_M:
+    if has_ego := score >= 0.5 and len(ego) * STATION_M >= _SHORTEST_M:
         tracks.append(_lay(ego, gauge_m, True, score))
 
     others = others[(others[:, SCORE] >= _LEAST_SCORE) & (others[:, X] > -STATION_M / 2)].astype(np.float64)
@@ -30,9 +30,14 @@ def fit_tracks(ego: np.ndarray, others: np.ndarray, gauge_m: float) -> list[Trac
     chain = _link(others)
     for index in np.flatnonzero(np.bincount(chain + 1)[1:] * STATION_M >= _SHORTEST_M):
         points = others[chain == index]
-        if (score := float(points[:, SCORE].mean())) >= 0.55:
+        if (score := float(points[:, SCORE].mean())) >= 0.55 and not (has_ego and _repeats(points, ego)):
             tracks.append(_lay(points, gauge_m, False, score))
     return tracks
+
+
+def _repeats(points: np.ndarray, ego: np.ndarray) -> bool:
+    """Whether a chain is the ego track over again. A true branch leaves it, or runs on past its end."""
+    return bool(abs(points[:, Y] - np.interp(points[:, X], ego[:, X], ego[:, Y], right=np.inf)).max() < 0.5)
 
 
 def _lay(points: np.ndarray, gauge_m: float, ego: bool, score: float) -> Track:

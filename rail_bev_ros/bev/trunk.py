@@ -47,6 +47,14 @@ def conv_block(
     return nn.Sequential(conv, nn.BatchNorm2d(outputs, momentum=0.03), nn.ReLU(inplace=True))
 
 
+def _head(inputs: int, outputs: int, priors: dict[int, float]) -> nn.Module:
+    """A last layer that starts out quiet, with the logits of rare things at their `priors`."""
+    head = nn.Conv2d(inputs, outputs, 1)
+    head.weight.data *= 0.1
+    head.bias = nn.Parameter(torch.tensor([priors.get(index, 0.0) for index in range(outputs)]))
+    return head
+
+
 class _Residual(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -112,13 +120,10 @@ class Trunk(nn.Module):
             conv_block(48, 4 * CELL_FEATURES, (1, 1)),
             conv_block(CELL_FEATURES, CELL_FEATURES),
         )
-        self.centre_head = nn.Conv2d(CELL_FEATURES, 8, 1)
-        self.rail_head = nn.Sequential(_Residual(48), conv_block(48, 64, (1, 1)), nn.Conv2d(64, 16, 1))
-        with torch.no_grad():
-            for head in (self.centre_head, self.rail_head[-1]):
-                head.weight.mul_(0.1)  # type: ignore[operator]
-            self.centre_head.bias[: len(LABELS)] = -6
-            self.rail_head[-1].bias[RAIL_FIELDS] = -4  # type: ignore[index, operator]
+        self.centre_head = _head(CELL_FEATURES, 8, dict.fromkeys(range(len(LABELS)), -6.0))
+        self.rail_head = nn.Sequential(
+            _Residual(48), conv_block(48, 64, (1, 1)), _head(64, 16, {RAIL_FIELDS: -4.0})
+        )
 
     def forward(self, coarse: Tensor, near: Tensor) -> Dense:
         coarse, near = coarse.to(self.place.dtype), near.to(self.place.dtype)

@@ -37,7 +37,6 @@ class BevData:
     balance: float = 0.5
     batch_size: int | None = None
     workers: int | None = None
-    most_uses: int = 40
 
     def batches(self, device: torch.device, seed: int) -> Iterator[Batch]:
         on_gpu = device.type == "cuda"
@@ -50,7 +49,7 @@ class BevData:
         )
         capacity = (512 if self.recorded else 4096) if on_gpu else 256
         return pooled_batches(
-            loader, device, self.batch_size or (24 if on_gpu else 2), capacity, self.balance, self.most_uses
+            loader, device, self.batch_size or (24 if on_gpu else 2), capacity, self.balance
         )
 
 

@@ -6,6 +6,7 @@ augmented, while workers replace the oldest.
 
 import contextlib
 import queue
+import sys
 import threading
 from collections.abc import Iterable, Iterator
 
@@ -16,70 +17,57 @@ from rail_bev_ros.bev.targets import STATION_X_M, Batch
 from rail_bev_ros.bev.trunk import STATION_M
 from rail_bev_ros.geometry.boxes import LABELS
 
-# On few cores, making examples any faster would take them from learning.
-_FEWEST_USES = 5
+# How often the average example is used. With fewer, making examples would take a small machine's cores from
+# learning; rather than more, training waits.
+_FEWEST_USES, _MOST_USES = 5, 50
 
 
 def pooled_batches(
-    examples: Iterable[Batch],
-    device: torch.device,
-    batch_size: int,
-    capacity: int,
-    balance: float,
-    most_uses: int,
+    examples: Iterable[Batch], device: torch.device, batch_size: int, capacity: int, balance: float
 ) -> Iterator[Batch]:
-    """Batches without end. Training waits for new examples rather than use the average one over `most_uses`
-    times.
-    """
-    arrivals: queue.Queue[Batch | Exception] = queue.Queue(4 * batch_size)
+    """Batches without end, from the last `capacity` examples."""
+    pool, added, drawn = None, 0, 0
+    with _fed_by(iter(examples), 4 * batch_size) as arrivals:
+        while True:
+            while added < batch_size or drawn > (_MOST_USES if arrivals.empty() else _FEWEST_USES) * added:
+                if isinstance(example := arrivals.get(), Exception):
+                    raise example
+                pool = pool or Batch(
+                    *(field.new_empty(capacity, *field.shape[1:], device=device) for field in example)
+                )
+                for store, field in zip(pool, example, strict=True):
+                    store[added % capacity].copy_(field[0], non_blocking=True)
+                added += 1
+            assert pool is not None
+            chosen = torch.multinomial(
+                class_balanced_weights(pool.boxes[:added], balance), batch_size, replacement=True
+            )
+            drawn += batch_size
+            yield augment(Batch(*(store[chosen] for store in pool)))
+
+
+@contextlib.contextmanager
+def _fed_by(examples: Iterator[Batch], depth: int) -> Iterator[queue.Queue[Batch | Exception]]:
+    """A queue that a thread fills with examples, and with the error that ends them."""
+    arrivals: queue.Queue[Batch | Exception] = queue.Queue(depth)
     done = threading.Event()
-    feeder = threading.Thread(target=_feed, args=(iter(examples), arrivals, done), daemon=True)
+
+    def feed() -> None:
+        try:
+            while not done.is_set():
+                arrivals.put(next(examples))
+        except Exception as error:
+            arrivals.put(error)
+
+    feeder = threading.Thread(target=feed, daemon=True)
     feeder.start()
     try:
-        yield from _draw(arrivals, device, batch_size, capacity, balance, most_uses)
+        yield arrivals
     finally:
         done.set()
-        while feeder.is_alive():
+        while feeder.is_alive() and not sys.is_finalizing():
             with contextlib.suppress(queue.Empty):
                 arrivals.get(timeout=0.05)
-
-
-def _draw(
-    arrivals: queue.Queue,
-    device: torch.device,
-    batch_size: int,
-    capacity: int,
-    balance: float,
-    most_uses: int,
-) -> Iterator[Batch]:
-    pool, added, drawn = None, 0, 0
-    while True:
-        while added < batch_size or drawn > (most_uses if arrivals.empty() else _FEWEST_USES) * added:
-            example = arrivals.get()
-            if isinstance(example, Exception):
-                raise example
-            pool = pool or Batch(
-                *(field.new_empty(capacity, *field.shape[1:], device=device) for field in example)
-            )
-            for store, field in zip(pool, example, strict=True):
-                store[added % capacity].copy_(field[0], non_blocking=True)
-            added += 1
-            if added >= batch_size and added % batch_size == 0:
-                break
-        assert pool is not None
-        chosen = torch.multinomial(
-            class_balanced_weights(pool.boxes[:added], balance), batch_size, replacement=True
-        )
-        drawn += batch_size
-        yield augment(Batch(*(store[chosen] for store in pool)))
-
-
-def _feed(examples: Iterator[Batch], arrivals: queue.Queue, done: threading.Event) -> None:
-    try:
-        while not done.is_set():
-            arrivals.put(next(examples))
-    except Exception as error:
-        arrivals.put(error)
 
 
 def class_balanced_weights(boxes: Tensor, alpha: float) -> Tensor:

@@ -54,6 +54,12 @@ def test_neighbours_are_linked_across_gaps_and_never_to_each_other():
     assert all(track.centre[-1, 0] > 125 and not track.ego for track in tracks)
 
 
+def test_the_ego_track_is_not_given_twice_but_its_branch_is_kept():
+    ego, branch = control_points(radius=np.inf), control_points(radius=190)
+    assert [track.ego for track in fit_tracks(ego, ego[20:30], 1.435)] == [True]
+    assert [track.ego for track in fit_tracks(ego, branch[:30], 1.435)] == [True, False]
+
+
 def test_two_people_side_by_side_stay_two_and_one_car_stays_one():
     def row(x, y, label, score):
         return [x, y, 0, 1, 1, 1, 0, *(score * (np.arange(3) == label))]

@@ -32,7 +32,7 @@ def osdar23(real_data, detect):
 
 
 def rail_error(track, left, right, x):
-    """The worst sideways distance of either rail from the true ones at `x`; infinite where it does not reach."""
+    """The worst sideways error of either rail at `x`; infinite where the track does not reach."""
     pairs = (np.array(track["left"]), left), (np.array(track["right"]), right)
     return max(
         abs(np.interp(x, *ours[:, :2].T, np.inf, np.inf) - np.interp(x, *true[:, :2].T)).max()

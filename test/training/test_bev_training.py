@@ -92,7 +92,7 @@ def test_a_reader_that_fails_stops_training_with_its_error(samples):
         raise InputError("frame.pcd: cut short")
 
     with pytest.raises(InputError, match="cut short"):
-        next(pooled_batches(examples(), torch.device("cpu"), 2, 4, 0.5, 10))
+        next(pooled_batches(examples(), torch.device("cpu"), 2, 4, 0.5))
 
 
 def test_the_baseline_has_a_finite_loss_for_every_head(samples):
