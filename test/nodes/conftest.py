@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 
@@ -13,5 +14,7 @@ def ros():
     from rail_bev_ros.nodes.local import client_node, keep_local
 
     keep_local()
+    # A test run in the background of a script ignores Ctrl-C, and so would the commands that it starts.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     with client_node("tests") as node:
         yield node
