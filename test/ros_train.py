@@ -150,7 +150,7 @@ class Train(Listener):
         return self._patiently(lambda: next(filter(until, self.results()), None))
 
     def diagnosed(self, name, level, words, sent=None):
-        """Wait for a diagnosis (of any `level` if None), driving on if `sent` is given. Returns its values."""
+        """Wait for a diagnosis (any `level` if None), driving on if `sent` is given. Returns its values."""
         self.heard.pop("/diagnostics", None)
 
         def find():
