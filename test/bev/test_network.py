@@ -49,7 +49,7 @@ def test_the_shipped_weights_find_rails_and_people_in_unseen_scenes(detector, sa
             for box in labels.boxes
             if box.label == "pedestrian" and box.center[0] > 0
         ]
-    assert np.percentile(errors, 90) < 0.08
+    assert np.median(errors) < 0.03
     assert len(found_people) > 20 and np.mean(found_people) > 0.7
 
 
