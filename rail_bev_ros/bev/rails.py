@@ -12,6 +12,8 @@ _SHORTEST_M = 9.0
 _LONGEST_GAP_M = 15.0
 # The ego track is followed past the last rail return for as long as the network places it this well.
 _MOST_SIGMA_M = 0.45
+_LONGEST_BRIDGE, _CURVATURE_ERROR = 26, 1 / 1500
+_LONGEST_TURNOUT_M = 35.0
 # How much the bend of y, z and roll may change from one station to the next.
 _JERK = np.array([1.2e-3, 4e-4, 1e-4])
 
@@ -31,13 +33,33 @@ def fit_tracks(ego: np.ndarray, others: np.ndarray, gauge_m: float) -> list[Trac
     for index in np.flatnonzero(np.bincount(chain + 1)[1:] * STATION_M >= _SHORTEST_M):
         points = others[chain == index]
         if (score := float(points[:, SCORE].mean())) >= 0.55 and not (has_ego and _repeats(points, ego)):
-            tracks.append(_lay(points, gauge_m, False, score))
+            tracks.append(_lay(_from_the_fork(points, ego) if has_ego else points, gauge_m, False, score))
     return tracks
 
 
 def _repeats(points: np.ndarray, ego: np.ndarray) -> bool:
     """Whether a chain is the ego track over again. A true branch leaves it, or runs on past its end."""
     return bool(abs(points[:, Y] - np.interp(points[:, X], ego[:, X], ego[:, Y], right=np.inf)).max() < 0.5)
+
+
+def _from_the_fork(points: np.ndarray, ego: np.ndarray) -> np.ndarray:
+    """A chain that starts beside the ego track, drawn back to where it leaves it, if it does.
+
+    Near the blades the network often sees only one branch, and the other must be guarded from there too.
+    """
+    first, later = points[0], points[min(8, len(points) - 1)]
+    back = np.arange(0, min(_LONGEST_TURNOUT_M, first[X] + 0.1), STATION_M)
+    drawn = np.tile(first, (len(back), 1))
+    drawn[:, X] -= back
+    drawn[:, Y] -= back * (later[Y] - first[Y]) / (later[X] - first[X])
+    drawn[:, Z] = np.interp(drawn[:, X], ego[:, X], ego[:, Z])
+    apart = drawn[:, Y] - np.interp(drawn[:, X], ego[:, X], ego[:, Y], right=np.inf)
+    meets = abs(apart) <= 0.4 + 0.02 * back
+    if not meets.any() or abs(apart[0]) > 3 or meets[0]:
+        return points
+    fork = meets.argmax()
+    drawn[:, Y] -= (apart[fork] - apart[fork].clip(-0.4, 0.4)) * back / back[fork]
+    return np.vstack([drawn[fork:0:-1], points])
 
 
 def _lay(points: np.ndarray, gauge_m: float, ego: bool, score: float) -> Track:
@@ -95,9 +117,23 @@ def _smooth(points: np.ndarray, jerk: np.ndarray) -> np.ndarray:
         weights, values = np.zeros(len(line)), np.zeros(len(line))
         weights[station], values[station] = (jerk[field] / sigma) ** 2, points[:, Y + field]
         line[:, Y + field] = _whittaker(values, weights)
-    line[:, 4] = np.interp(line[:, X], points[:, X], points[:, SIGMA_Y])
+    line[:, 4] = _bridged(np.interp(line[:, X], points[:, X], points[:, SIGMA_Y]))
     line[:, 5] = np.interp(line[:, X], points[:, X], points[:, SIGMA_Z])
     return line
+
+
+@njit(cache=True)
+def _bridged(sigma: np.ndarray) -> np.ndarray:
+    """Between two stations that are sure, a track can stray only as far as an error in its curvature allows."""
+    bounded = sigma.copy()
+    for before in range(len(sigma)):
+        for after in range(before + 2, min(before + _LONGEST_BRIDGE, len(sigma))):
+            for i in range(before + 1, after):
+                ends = max(sigma[before], sigma[after])
+                bounded[i] = min(
+                    bounded[i], ends + (i - before) * (after - i) * STATION_M**2 * _CURVATURE_ERROR / 2
+                )
+    return bounded
 
 
 @njit(cache=True)

@@ -12,6 +12,8 @@ SURE_SIGMAS = (
     3.0  # Blocking needs this much room for error: a frame holds many harmless things near the edge.
 )
 DOUBT_SIGMAS = 1.5
+# Sideways a mistake costs only a sliver at the very edge, where every lever and platform stands.
+EDGE_DOUBT_SIGMAS = 1.0
 HARMLESS_BELOW_M = 0.1  # Weeds grow to within this of `min_height_m`.
 
 # The columns of a voxel's or a cluster's summary. Maxima are stored negated, so that all merge by `min`.
@@ -88,7 +90,7 @@ def _fill_voxels(
         # An error in cant moves the top of the profile sideways.
         across = sigma[j, 0] + 0.2 * up * max(height - 1, 0)
         side = half_width_at(corners, max(height, min_height + 1e-3)) - abs(lateral)
-        if side + DOUBT_SIGMAS * across <= margin or roof - height + DOUBT_SIGMAS * up <= margin:
+        if side + EDGE_DOUBT_SIGMAS * across <= margin or roof - height + DOUBT_SIGMAS * up <= margin:
             continue
         sure = (
             side > max(margin, min((SURE_SIGMAS + 1) * across, 0.25 + 2 * across))

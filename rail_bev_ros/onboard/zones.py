@@ -29,7 +29,7 @@ BOX_SIGMAS = 2.0
 SURE_SCORE, SURE_DEBRIS_SCORE = 0.5, 0.7
 SURE_WITHIN_M = 160.0  # Farther out a box rests on a handful of points, so they must intrude too.
 _KIND = {label: float(kind) for kind, label in enumerate(KINDS)}
-_PEDESTRIAN, _OBSTACLE, _UNCLASSIFIED = _KIND["pedestrian"], _KIND["obstacle"], _KIND[UNCLASSIFIED]
+_CAR, _OBSTACLE, _UNCLASSIFIED = _KIND["car"], _KIND["obstacle"], _KIND[UNCLASSIFIED]
 
 
 def object_table(boxes: Sequence[Box]) -> np.ndarray:
@@ -127,7 +127,7 @@ def _place(
         j = min(max(int(along), 0), len(stations) - 1)
         turn = row[YAW] - np.arctan2(stations[j, FORWARD + 1], stations[j, FORWARD])
         cos, sin = abs(np.cos(turn)) / 2, abs(np.sin(turn)) / 2
-        if row[LABEL] == _PEDESTRIAN:  # People do not fill the corners of their boxes.
+        if row[LABEL] != _CAR:  # People, animals and rocks do not fill the corners of their boxes.
             ahead = np.hypot(row[LENGTH] * cos, row[WIDTH] * sin)
             across = np.hypot(row[LENGTH] * sin, row[WIDTH] * cos)
         else:

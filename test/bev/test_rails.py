@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from rail_bev_ros.bev.boxes import distinct_boxes
-from rail_bev_ros.bev.rails import SCORE, SIGMA_Y, Y, fit_tracks
+from rail_bev_ros.bev.rails import SCORE, SIGMA_Y, SLOPE, Y, fit_tracks
 
 X = np.arange(-3.2, 130, 1.6)
 NONE = np.zeros((0, 8))
@@ -58,6 +58,23 @@ def test_the_ego_track_is_not_given_twice_but_its_branch_is_kept():
     ego, branch = control_points(radius=np.inf), control_points(radius=190)
     assert [track.ego for track in fit_tracks(ego, ego[20:30], 1.435)] == [True]
     assert [track.ego for track in fit_tracks(ego, branch[:30], 1.435)] == [True, False]
+
+
+def test_a_branch_that_is_seen_late_is_drawn_back_to_its_fork():
+    ego, branch = control_points(radius=np.inf), control_points(radius=np.inf)
+    branch[:, Y], branch[:, SLOPE] = (X - 15) / 9, 1 / 9
+    beside = control_points(2.8, np.inf)
+    assert fit_tracks(ego, branch[X > 33], 1.435)[1].centre[0, 0] == pytest.approx(20.8)
+    assert fit_tracks(ego, beside[X > 33], 1.435)[1].centre[0, 0] == pytest.approx(33.6)
+
+
+def test_doubt_is_bounded_between_sure_stations_but_not_past_the_last():
+    points = control_points()
+    points[((X > 10) & (X < 30)) | (X > 70), SIGMA_Y] = 0.4
+    (track,) = fit_tracks(points, NONE, 1.435)
+    assert np.interp([20, 80], track.centre[:, 0], track.sigma_m[:, 0]) == pytest.approx(
+        [0.076, 0.4], abs=0.005
+    )
 
 
 def test_two_people_side_by_side_stay_two_and_one_car_stays_one():
