@@ -124,7 +124,7 @@ def _smooth(points: np.ndarray, jerk: np.ndarray) -> np.ndarray:
 
 @njit(cache=True)
 def _bridged(sigma: np.ndarray) -> np.ndarray:
-    """Between two stations that are sure, a track can stray only as far as an error in its curvature allows."""
+    """Between two sure stations, a track strays only as far as an error in its curvature allows."""
     bounded = sigma.copy()
     for before in range(len(sigma)):
         for after in range(before + 2, min(before + _LONGEST_BRIDGE, len(sigma))):

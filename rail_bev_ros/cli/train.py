@@ -35,6 +35,7 @@ def train_bev(
         float, Option(min=0, max=1, help="Simulated frames mixed into the data.")
     ] = 0.3,
     workers: Annotated[int | None, Option(min=0, help="Processes that simulate and read frames.")] = None,
+    cuda_graph: Annotated[bool, Option(help="On one GPU, replay each step from a CUDA graph.")] = False,
     device: Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
     seed: Annotated[int, Option(min=0, max=1_000_000)] = 0,
 ) -> None:
@@ -59,7 +60,14 @@ def train_bev(
     model = train_in_stages(
         network,
         stages.replace(" ", "").split(",") if stages else ["lidar" if data else "simulation", "fusion"],
-        BevData(recorded or (), simulated_share, balance=balance, batch_size=batch_size, workers=workers),
+        BevData(
+            recorded or (),
+            simulated_share,
+            balance=balance,
+            batch_size=batch_size,
+            workers=workers,
+            cuda_graph=cuda_graph,
+        ),
         LoopSettings(out, steps, minutes, rate, device=device, seed=seed),
     )
     print(model)

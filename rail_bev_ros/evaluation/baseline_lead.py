@@ -24,8 +24,6 @@ _FIGURES = ("mAP", "pedestrian AP past 100 m")
 class Race:
     """A task for the training loop. Both networks go without the camera and without refinement."""
 
-    static_shapes = True
-
     def __init__(self, data: BevData, samples: list[Sample]) -> None:
         self.data, self.samples, self.steps = data, samples, 0
         self.ours, self.baseline = RailBev(), CenterPointPillar().to(memory_format=torch.channels_last)  # type: ignore[call-overload]

@@ -37,6 +37,7 @@ class BevData:
     balance: float = 0.5
     batch_size: int | None = None
     workers: int | None = None
+    cuda_graph: bool = False
 
     def batches(self, device: torch.device, seed: int) -> Iterator[Batch]:
         on_gpu = device.type == "cuda"
@@ -57,11 +58,14 @@ class BevData:
 class BevTask:
     network: RailBev
     data: BevData
-    static_shapes = True
 
     @property
     def model(self) -> nn.Module:
         return self.network
+
+    @property
+    def static_shapes(self) -> bool:
+        return self.data.cuda_graph
 
     def batches(self, device: torch.device, seed: int) -> Iterator[Batch]:
         return self.data.batches(device, seed)

@@ -71,7 +71,6 @@ def recipe_for(network: NetworkSettings, fine_tune: bool = False) -> Recipe:
         warmup=0.03,
         pool_scans=512,
         steps_per_scan=1.0,
-        cuda_graph=True,
     )
 
 
