@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rail_bev_ros.bev.losses import box_code, centre_loss
+from rail_bev_ros.bev.losses import box_code, cell_of, centre_loss
 from rail_bev_ros.bev.raster import CELL_M, COLUMNS, FIRST_X_M, FIRST_Y_M, ROWS, relative_intensity
 from rail_bev_ros.bev.targets import IGNORED, Batch
 from rail_bev_ros.bev.trunk import conv_block
@@ -106,10 +106,8 @@ class CenterPointPillar(nn.Module):
 
 def baseline_losses(network: CenterPointPillar, batch: Batch) -> dict[str, Tensor]:
     logits, codes = network.dense(batch.points)
-    row = ((batch.boxes[..., 0] - FIRST_X_M) / CELL_M).long().clamp(0, ROWS - 1)
-    column = ((batch.boxes[..., 1] - FIRST_Y_M) / CELL_M).long().clamp(0, COLUMNS - 1)
     found, labelled = (
-        codes.gather(1, (row * COLUMNS + column)[..., None].expand(-1, -1, 8)),
+        codes.gather(1, cell_of(batch.boxes)[..., None].expand(-1, -1, 8)),
         batch.boxes[..., 7] < IGNORED,
     )
     error = (found - box_code(batch.boxes)).abs().sum(2)

@@ -28,11 +28,7 @@ def rail_bev_losses(network: RailBev, batch: Batch, fuse: bool) -> dict[str, Ten
     dense = network.trunk(raster.coarse, raster.near)
     # The labelled cells join the list, so that the box head learns before the centre head finds anything.
     taught = batch.boxes[:, :_TAUGHT, :2] + 0.3 * torch.randn_like(batch.boxes[:, :_TAUGHT, :2])
-    row = ((taught[..., 0] - FIRST_X_M) / CELL_M).long().clamp(0, ROWS - 1)
-    column = ((taught[..., 1] - FIRST_Y_M) / CELL_M).long().clamp(0, COLUMNS - 1)
-    cells = torch.cat(
-        [rank_cells(dense.centres[:, :3].detach()).topk(_PROPOSED)[1], row * COLUMNS + column], 1
-    )
+    cells = torch.cat([rank_cells(dense.centres[:, :3].detach()).topk(_PROPOSED)[1], cell_of(taught)], 1)
     found = network.objects(raster, dense, cells)
     fused = None
     if fuse:
@@ -45,6 +41,13 @@ def rail_bev_losses(network: RailBev, batch: Batch, fuse: bool) -> dict[str, Ten
         **_object_losses(found, fused, batch),
         **rail_losses(network, raster, dense, batch),
     }
+
+
+def cell_of(xy: Tensor) -> Tensor:
+    """The flat index of the grid cell at, or nearest to, each of (..., 2+)."""
+    row = ((xy[..., 0] - FIRST_X_M) / CELL_M).long().clamp(0, ROWS - 1)
+    column = ((xy[..., 1] - FIRST_Y_M) / CELL_M).long().clamp(0, COLUMNS - 1)
+    return row * COLUMNS + column
 
 
 def centre_loss(logits: Tensor, batch: Batch) -> Tensor:

@@ -10,6 +10,7 @@ import torch
 from rail_bev_ros.dla.network import RailDlaNet
 from rail_bev_ros.dla.settings import NetworkSettings, PointClass
 from rail_bev_ros.errors import InputError
+from rail_bev_ros.io.atomic import atomic_file
 from rail_bev_ros.resources import shipped
 
 FORMAT, VERSION = "rail_dla", 1
@@ -24,9 +25,8 @@ def save_model(path: Path, network: RailDlaNet) -> None:
         "classes": [tuple(kind) for kind in network.classes],
         "weights": {name: tensor.cpu() for name, tensor in network.state_dict().items()},
     }
-    partial = path.with_name(path.name + ".partial")
-    torch.save(state, partial)
-    partial.replace(path)
+    with atomic_file(path) as staged:
+        torch.save(state, staged)
 
 
 def load_model(path: Path | None = None) -> RailDlaNet:

@@ -72,11 +72,9 @@ class Stage:
         slack = 0.0 if offsets is None else offsets.norm(dim=1).max().item()
         solid, seen_from, distance, ray, target = self._pairs(viewpoints, keys, divergence_rad, slack)
 
-        half, shape = self.half_size[solid], self.shape[solid]
-        shrink = half / (half + (distance * divergence_rad * (shape != Shape.TRIANGLE))[:, None])
-        inverse = self.inverse[solid] * shrink[..., None]
+        shape = self.shape[solid]
+        inverse, opacity, _ = self.thickened(solid, distance * divergence_rad)
         origin = (inverse * (viewpoints[seen_from] - self.centre[solid])[:, None]).sum(-1)
-        opacity = self.surface[solid, _OPACITY] * shrink.median(1).values
         table = torch.cat(
             [inverse.flatten(1), origin, opacity[:, None], self.surface[solid, _DENSITY, None]], 1
         )
@@ -104,6 +102,13 @@ class Stage:
         return self.hits(
             hit, reach[hit], solid[won], origin[won] + (inverse[won] * travelled[:, None]).sum(-1)
         )
+
+    def thickened(self, solid: Tensor, beam_m: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Solids (N,) as beams of radius `beam_m` meet them: inverse axes, opacity, and growth (N, 1)."""
+        half, margin = self.half_size[solid], (beam_m * (self.shape[solid] != Shape.TRIANGLE))[:, None]
+        shrink = half / (half + margin)
+        opacity = self.surface[solid, _OPACITY] * shrink.median(1).values
+        return self.inverse[solid] * shrink[..., None], opacity, margin
 
     def hits(self, ray: Tensor, range_m: Tensor, solid: Tensor, at: Tensor) -> Hits:
         """Describe the rays that stop at the points `at` (H, 3) of each solid's unit shape."""

@@ -22,11 +22,10 @@ class TreeStage(Stage):
     def __init__(self, solids: Solids, path: np.ndarray, divergence_rad: float) -> None:
         super().__init__(solids)
         distance = torch.from_numpy(cKDTree(path).query(self.centre.numpy())[0]).float()
-        margin = (distance * divergence_rad * (self.shape != Shape.TRIANGLE))[:, None]
-        shrink = self.half_size / (self.half_size + margin)
-        self.inverse = self.inverse * shrink[..., None]
-        opacity, density = (self.surface[:, Surface._fields.index(name)] for name in ("opacity", "density"))
-        traits = torch.stack([opacity * shrink.median(1).values, density, self.shape.float()], 1)
+        self.inverse, opacity, margin = self.thickened(torch.arange(len(distance)), distance * divergence_rad)
+        traits = torch.stack(
+            [opacity, self.surface[:, Surface._fields.index("density")], self.shape.float()], 1
+        )
         table = torch.cat([self.inverse.flatten(1), self.centre, traits], 1).numpy()
         pad = 1.8 * margin + 1e-3
         bounds = torch.cat([self.corners.amin(1).T - pad, self.corners.amax(1).T + pad], 1).numpy()

@@ -16,6 +16,7 @@ from torch import Tensor, nn
 
 from rail_bev_ros.devices import choose_device, keep_freed_memory
 from rail_bev_ros.errors import InputError
+from rail_bev_ros.io.atomic import atomic_file
 from rail_bev_ros.training.optimisers import make_optimisers
 from rail_bev_ros.training.steps import GraphedStep, Step
 
@@ -137,9 +138,8 @@ def _write_checkpoint(
         "step": step,
         "elapsed_s": elapsed_s,
     }
-    partial = path.with_suffix(".partial")
-    torch.save(state, partial)
-    partial.replace(path)
+    with atomic_file(path) as staged:
+        torch.save(state, staged)
 
 
 def _resume(path: Path, model: nn.Module, optimisers: list[torch.optim.Optimizer]) -> tuple[int, float]:
