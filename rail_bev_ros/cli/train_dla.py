@@ -66,6 +66,7 @@ def train_dla(
         recipe.learning_rate,
         warmup=recipe.warmup,
         optimiser=recipe.optimiser,
+        frozen_norms=recipe.frozen_norms,
         device=device,
         seed=seed,
     )

@@ -54,7 +54,7 @@ class EdgeCode(nn.Module):
 
     def forward(self, moments: tuple[Tensor, Tensor] | None) -> Tensor:
         mean, covariance = self.mean, self.covariance
-        if moments is not None:
+        if self.training and moments is not None:
             mean, covariance = moments[0][self.columns], moments[1][self.columns, self.columns]
             self.mean.lerp_(mean, NORM_MOMENTUM)
             self.covariance.lerp_(covariance, NORM_MOMENTUM)

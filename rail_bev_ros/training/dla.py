@@ -38,6 +38,7 @@ class Recipe:
     optimiser: str = setting("adamw", "adamw or muon.")
     learning_rate: float = setting(4e-3, "The peak, after warm-up.", 0, 1)
     warmup: float = setting(0.1, "Share of the run over which the rate rises.", 0, 1)
+    frozen_norms: bool = setting(False, "Keep the starting weights' batch statistics, as small batches need.")
     pool_scans: int = setting(32, "Scans kept on the device to cut crops from.", 1, 10_000)
     steps_per_scan: float = setting(8.0, "Steps between two scans entering the pool.", 0.01, 1e6)
     cuda_graph: bool = setting(False, "On a GPU, replay steps of a fixed size, which drops a few crops.")
@@ -137,7 +138,7 @@ class SegmentationTask:
         recipe, scans = self.recipe, self.source.scans(device, seed)
         pool = ScanPool(recipe.crops, recipe.pool_scans, np.random.default_rng(seed))
         # A graph's shapes are chosen from the first batches, so these must come from many scans.
-        first = min(recipe.pool_scans, _FIRST_SCANS if device.type == "cuda" else 1)
+        first = min(recipe.pool_scans, _FIRST_SCANS if device.type == "cuda" else recipe.crops.per_batch)
         for ready in itertools.islice(filter(None, scans), first):
             pool.add(ready)
         due = float(recipe.crops.per_batch)

@@ -41,7 +41,10 @@ class Task(Protocol):
 
 @dataclass(frozen=True)
 class LoopSettings:
-    """Training ends after `steps` or `minutes`, whichever comes first; the schedule fits that end."""
+    """Training ends after `steps` or `minutes`, whichever comes first; the schedule fits that end.
+
+    `frozen_norms` keeps the statistics of trained weights: those of a small batch are mostly noise.
+    """
 
     out: Path
     steps: int | None = None
@@ -50,6 +53,7 @@ class LoopSettings:
     weight_decay: float = 0.05
     warmup: float = 0.03
     optimiser: str = "muon"
+    frozen_norms: bool = False
     device: str = "auto"
     seed: int = 0
     checkpoint_every_s: float = 120.0
@@ -73,6 +77,8 @@ def train(task: Task, settings: LoopSettings) -> int:
     keep_freed_memory()
     torch.backends.cudnn.benchmark = True
     model = task.model.to(device).train()
+    if settings.frozen_norms:
+        _freeze_norms(model)
     optimisers = make_optimisers(model, settings.optimiser, settings.weight_decay)
     checkpoint = settings.out / "checkpoint.pt"
     step, elapsed_s = _resume(checkpoint, model, optimisers) if checkpoint.exists() else (0, 0.0)
@@ -104,6 +110,13 @@ def train(task: Task, settings: LoopSettings) -> int:
     if report:
         report.curves.close()
     return step
+
+
+def _freeze_norms(model: nn.Module) -> None:
+    """A layer with buffers of its own and no parts is a norm."""
+    for module in model.modules():
+        if list(module.buffers()) and not list(module.children()):
+            module.eval()
 
 
 def _join_processes(device_name: str) -> tuple[torch.device, int]:
