@@ -7,10 +7,8 @@ import typer
 from rich.console import Console
 from rich.table import Table
 
+from rail_bev_ros.cli.options import Device, Model
 from rail_bev_ros.errors import InputError
-
-Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
-Model = Annotated[Path | None, typer.Option(help="Model file instead of the shipped weights.")]
 
 bench = typer.Typer()
 
@@ -40,15 +38,13 @@ def bench_onboard(
 @bench.command("realism")
 def bench_realism(
     frames: Annotated[int, typer.Option(min=50, help="Scenes, one frame each.")] = 300,
-    device: Device = "auto",
 ) -> None:
     """Compare the simulated OSDaR23 rig's points by range with the data set's."""
-    from rail_bev_ros.devices import choose_device
     from rail_bev_ros.evaluation.realism import compare_with_osdar23
 
     table = Table("", "Simulated", "Real", "Ratio")
     with Console(stderr=True).status("Scanning"):
-        for what, simulated, real in compare_with_osdar23(frames, choose_device(device)):
+        for what, simulated, real in compare_with_osdar23(frames):
             table.add_row(what, f"{simulated:.0f}", f"{real:.0f}", f"{simulated / real:.2f}")
     Console().print(table)
 
@@ -71,7 +67,7 @@ def bench_lead(
     if (out / "checkpoint.pt").exists():
         raise InputError(f"{out}: holds an earlier run, and curves cannot be resumed; use a new --out")
     race = Race(
-        BevData(batch_size=batch_size, workers=workers), list(simulated_samples(frames, device, images=False))
+        BevData(batch_size=batch_size, workers=workers), list(simulated_samples(frames, images=False))
     )
     train(race, LoopSettings(out, minutes=minutes, device=device, checkpoint_every_s=minutes * 60 / 3))
     for name, steps, mean_ap, far_ap in race.final():

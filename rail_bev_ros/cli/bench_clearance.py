@@ -1,7 +1,6 @@
 """`rail-bev bench clearance` and `rail-bev bench soak`."""
 
 import json
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,7 +9,7 @@ from rich.console import Console
 from rich.progress import track
 from rich.table import Table
 
-from rail_bev_ros.cli.bench import Device, Model
+from rail_bev_ros.cli.options import Device, Model
 
 if TYPE_CHECKING:
     from rail_bev_ros.evaluation.clearance_scores import Figure
@@ -21,12 +20,11 @@ def bench_clearance(
     device: Device = "auto",
     model: Model = None,
     camera: Annotated[bool, typer.Option(help="Give the pipeline the simulated image.")] = True,
-    workers: Annotated[int | None, typer.Option(min=0, help="Processes that build scenes.")] = None,
+    workers: Annotated[int | None, typer.Option(min=0, help="Processes that simulate.")] = None,
     first_seed: Annotated[int | None, typer.Option(min=0, help="Other scenes than the protocol's.")] = None,
     out: Annotated[Path | None, typer.Option(help="JSON file for the figures and every failure.")] = None,
 ) -> None:
     """Measure `blocked` and `clear` on simulated scenes that training never saw."""
-    from rail_bev_ros.devices import choose_device
     from rail_bev_ros.evaluation import clearance_scores as scores
     from rail_bev_ros.evaluation.clearance import run_trials
     from rail_bev_ros.evaluation.clearance_trials import FIRST_SEED
@@ -36,10 +34,7 @@ def bench_clearance(
 
     pipeline = Pipeline(load_settings(None, {"model": model, "device": device}))
     first = FIRST_SEED if first_seed is None else first_seed
-    workers = min((os.cpu_count() or 2) - 2, 12) if workers is None else workers
-    trials = run_trials(
-        pipeline, range(first, first + frames), choose_device(device), max(workers, 0), camera
-    )
+    trials = run_trials(pipeline, range(first, first + frames), workers, camera)
     outcomes = list(track(trials, "Scanning", frames, console=Console(stderr=True)))
     if out:
         with atomic_file(out) as staged:

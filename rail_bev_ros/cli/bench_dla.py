@@ -1,17 +1,16 @@
 """`rail-bev bench dla`."""
 
-from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
-from rail_bev_ros.cli.bench import Device
+from rail_bev_ros.cli.options import Device, Figures
 
 
 def bench_dla(
     device: Device = "auto",
     kernels: Annotated[bool, Option(help="Check and time the kernels instead of the networks.")] = False,
-    out: Annotated[Path | None, Option(help="JSON file for the figures.")] = None,
+    out: Figures = None,
 ) -> None:
     """Measure RailDLA-Net's speed and memory against the equations as printed."""
     from rail_bev_ros.devices import choose_device

@@ -8,17 +8,15 @@ from typing import Annotated
 
 import typer
 
-from rail_bev_ros.cli.segment import Device, Model, TilePoints, given
-
-Json = Annotated[Path | None, typer.Option(help="JSON file for the figures.")]
+from rail_bev_ros.cli.options import Device, Figures, Model, TilePoints, given
 
 
 def bench_map(
     surveys: Annotated[int, typer.Option(min=1, help="Simulated surveys of 120 m.")] = 16,
     true_classes: Annotated[bool, typer.Option("--true-classes", help="Leave the network out.")] = False,
-    device: Device = None,
+    device: Device = "auto",
     model: Model = None,
-    out: Json = None,
+    out: Figures = None,
 ) -> None:
     """Measure the map's accuracy on simulated surveys that training never saw."""
     from rich.console import Console
@@ -51,10 +49,10 @@ def bench_scale(
         list[float] | None, typer.Option(min=0.01, help="Million points; repeat it. 10 and 100 if not given.")
     ] = None,
     mapping: Annotated[bool, typer.Option(help="Trace the line too, after segmenting.")] = True,
-    device: Device = None,
+    device: Device = "auto",
     model: Model = None,
     tile_points: TilePoints = None,
-    out: Json = None,
+    out: Figures = None,
 ) -> None:
     """Measure time and peak memory from LAZ to LAZ, for one large file and for many small ones."""
     from rail_bev_ros.evaluation import map_scale

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rail_bev_ros.cli import options
+from rail_bev_ros.cli.terminal import counted
 from rail_bev_ros.errors import InputError
 
 if TYPE_CHECKING:
@@ -40,7 +41,7 @@ def calibrate(
         config, {"lidar.pose": lidar_pose, "lidar.extra_topics": (), "lidar.extra_poses": ()}
     )
     chosen = _read_scans(source, settings, topic, scans)
-    clouds = options.counted((scan.cloud.xyz for scan in chosen), len(chosen), "Calibrating")
+    clouds = counted((scan.cloud.xyz for scan in chosen), len(chosen), "Calibrating")
     try:
         found = calibration.calibrate(clouds, chosen[0].mount, settings.clearance.gauge_m)
     except InputError as error:

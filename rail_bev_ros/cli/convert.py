@@ -8,7 +8,8 @@ import typer
 
 from rail_bev_ros.cli import options
 from rail_bev_ros.cli.detect import report_notes
-from rail_bev_ros.cli.segment import given
+from rail_bev_ros.cli.options import given
+from rail_bev_ros.cli.terminal import counted
 from rail_bev_ros.errors import InputError
 
 
@@ -35,7 +36,7 @@ def convert(
     warnings: list[str] = []
 
     def readable() -> Iterator[Reading]:
-        for reading in options.counted(read_ahead(recording), len(recording), "Converting"):
+        for reading in counted(read_ahead(recording), len(recording), "Converting"):
             warnings.extend(reading.warnings)
             if reading.fault:
                 faults.append(reading.fault)

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from rail_bev_ros.cli import options
+from rail_bev_ros.cli.terminal import counted
 from rail_bev_ros.errors import InputError
 
 RESULTS, SETTINGS, PICTURE, VIDEO = "frames.jsonl", "settings.yaml", "detections.png", "detections.mp4"
@@ -36,7 +37,7 @@ def detect(
         ),
     ] = None,
     model: options.Model = None,
-    device: options.Device = None,
+    device: options.DeviceOverride = None,
     config: options.Config = None,
     render: Annotated[bool, typer.Option(help="Draw a picture, or a video of several frames.")] = True,
 ) -> None:
@@ -70,7 +71,7 @@ def detect(
         (staged / RESULTS).open("w", encoding="utf-8") as lines,
         write_film(staged / film, settings, rate or 10.0) if render else nullcontext() as add_picture,
     ):
-        for reading, frame, result in options.counted(perceive(recordings, settings), total, "Detecting"):
+        for reading, frame, result in counted(perceive(recordings, settings), total, "Detecting"):
             print(result_line(reading, result), file=lines)
             states[result.status.state] += 1
             faults.update(filter(None, [reading.fault]))

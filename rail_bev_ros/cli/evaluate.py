@@ -9,7 +9,8 @@ import typer
 
 from rail_bev_ros.cli import options
 from rail_bev_ros.cli.detect import report_notes
-from rail_bev_ros.cli.segment import given
+from rail_bev_ros.cli.options import given
+from rail_bev_ros.cli.terminal import counted
 from rail_bev_ros.errors import InputError
 
 if TYPE_CHECKING:
@@ -60,7 +61,7 @@ def evaluate(
     image_topic: options.ImageTopic = None,
     odometry_topic: options.OdometryTopic = None,
     model: options.Model = None,
-    device: options.Device = None,
+    device: options.DeviceOverride = None,
     config: options.Config = None,
 ) -> None:
     """Score either network on labelled data, and write metrics.json and report.html."""
@@ -122,7 +123,7 @@ def _score(
 
     if str(source) == SIMULATED:
         name, total = "Simulated scenes, OSDaR23 rig", frames or BENCHMARK_FRAMES
-        samples = onboard.simulated_samples(total, settings.device, parts.use_images)
+        samples = onboard.simulated_samples(total, parts.use_images)
     elif not (rerun or sweep) and stored.holds_results(source):
         return f"Results recorded in {source}", stored.evaluate_results(source, parts, settings, notes)
     else:
@@ -134,7 +135,7 @@ def _score(
             min(len(data), frames or len(data)),
         )
         samples = islice(stored.stored_samples(data, notes), total)
-    return name, onboard.evaluate(options.counted(samples, total, "Scoring"), settings, sweep)
+    return name, onboard.evaluate(counted(samples, total, "Scoring"), settings, sweep)
 
 
 def _print_tables(metrics: dict[str, Any]) -> None:

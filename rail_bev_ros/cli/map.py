@@ -5,14 +5,15 @@ from typing import Annotated
 
 import typer
 
-from rail_bev_ros.cli.segment import Device, Model, Out, Ray, TilePoints, exit_on, given, progress_bar
+from rail_bev_ros.cli.options import Device, Model, Ray, ResumableOut, TilePoints, given
+from rail_bev_ros.cli.terminal import exit_on, progress_bar
 
 BAG = "For a bag"
 
 
 def map_command(
     inputs: Annotated[list[Path], typer.Argument(help="Cloud files, folders of them, or one bag.")],
-    out: Out,
+    out: ResumableOut,
     gauge: Annotated[
         float | None, typer.Option(help="Nominal gauge in metres; standard gauge if not given.")
     ] = None,
@@ -22,7 +23,7 @@ def map_command(
         bool, typer.Option("--keep-classes", help="Map from the inputs' own rail_class; do not segment.")
     ] = False,
     model: Model = None,
-    device: Device = None,
+    device: Device = "auto",
     ray: Ray = None,
     tile_points: TilePoints = None,
     topic: Annotated[str | None, typer.Option(help="The cloud topic.", rich_help_panel=BAG)] = None,

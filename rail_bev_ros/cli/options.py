@@ -1,19 +1,22 @@
-"""The options that `detect`, `evaluate` and `convert` share."""
+"""The options that commands share."""
 
-from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from typer import Option
 
-from rail_bev_ros.cli.segment import given, progress_bar
-
-Item = TypeVar("Item")
 SENSORS, BAGS = "Sensors", "Bags"
 
 Out = Annotated[Path, Option(help="Folder for the results.")]
+ResumableOut = Annotated[Path, Option(help="Folder for the results. Run again with the same one to resume.")]
+Figures = Annotated[Path | None, Option(help="JSON file for the figures.")]
 Model = Annotated[Path | None, Option(help="A model file instead of the shipped weights.")]
-Device = Annotated[str | None, Option(help="auto (the default), cpu, cuda or cuda:N.")]
+_DEVICES = "auto (the default), cpu, cuda or cuda:N."
+Device = Annotated[str, Option(help=_DEVICES, show_default=False)]
+# For commands whose parameter file may name the device.
+DeviceOverride = Annotated[str | None, Option(help=_DEVICES)]
+Ray = Annotated[str | None, Option(metavar="ADDRESS", help="Label the tiles on this Ray cluster.")]
+TilePoints = Annotated[int | None, Option(help="Points in one call of the network; fewer need less memory.")]
 Config = Annotated[Path | None, Option(help="The onboard node's parameter file. Options override it.")]
 LidarPose = Annotated[
     tuple[float, float, float, float, float, float] | None,
@@ -52,16 +55,13 @@ Storage = Annotated[str, Option(help="mcap or sqlite3.")]
 Jpeg = Annotated[bool, Option("--jpeg", help="Store the images compressed.")]
 
 
+def given(**options: Any) -> dict[str, Any]:
+    """The options that the user gave; the settings hold the defaults."""
+    return {name: value for name, value in options.items() if value is not None}
+
+
 def source_choices(config: Path | None, **choices: Any) -> dict[str, Any]:
     """The options that were given, and the name of the train frame if the node's parameter file sets it."""
     from rail_bev_ros.parameters import read_parameter_file
 
     return given(**choices, train_frame=config and read_parameter_file(config).get("node.train_frame"))
-
-
-def counted(items: Iterable[Item], total: int, stage: str) -> Iterator[Item]:
-    """Pass the items through, showing progress."""
-    with progress_bar() as progress:
-        for index, item in enumerate(items):
-            progress(stage, index / max(total, 1))
-            yield item

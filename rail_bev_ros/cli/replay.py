@@ -7,7 +7,8 @@ from typing import Annotated
 
 import typer
 
-from rail_bev_ros.cli.segment import progress_bar
+from rail_bev_ros.cli.options import Device
+from rail_bev_ros.cli.terminal import progress_bar
 from rail_bev_ros.errors import InputError
 from rail_bev_ros.nodes.main import require_ros
 
@@ -62,7 +63,7 @@ def demo(
 def bench_node(
     frames: Annotated[int, typer.Option(min=10, help="Frames in each measurement.")] = 1000,
     model: Annotated[Path | None, typer.Option(help="Rail-BEV model instead of the shipped one.")] = None,
-    device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")] = "cpu",
+    device: Device = "cpu",
     camera: Annotated[bool, typer.Option(help="Send a 2464 x 1600 image with each cloud.")] = True,
 ) -> None:
     """Time frames through the onboard node over DDS, beside the pipeline alone."""

@@ -7,7 +7,8 @@ import typer
 from typer import Option
 
 from rail_bev_ros.cli import options
-from rail_bev_ros.cli.segment import given, progress_bar
+from rail_bev_ros.cli.options import given
+from rail_bev_ros.cli.terminal import counted, progress_bar
 
 simulate = typer.Typer(help="Write simulated data with ground truth.", no_args_is_help=True)
 
@@ -32,7 +33,6 @@ def run(
     ] = None,
     storage: options.Storage = "mcap",
     jpeg: options.Jpeg = False,
-    device: options.Device = None,
 ) -> None:
     """A bag of a moving train: cloud, image, calibration, odometry and ground truth."""
     from rail_bev_ros.datasets.bag_export import export_bag
@@ -48,7 +48,7 @@ def run(
             image_scale=image_scale,
         )
     )
-    readings = options.counted(simulate_run(settings, device or "auto"), settings.frames, "Simulating")
+    readings = counted(simulate_run(settings), settings.frames, "Simulating")
     typer.echo(f"Wrote {export_bag(readings, out, storage, jpeg):,} frames to {out}")
 
 

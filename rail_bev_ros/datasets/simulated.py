@@ -1,11 +1,13 @@
 """Simulated frames: an endless supply for training, and the fixed scenes of the benchmark."""
 
 import math
-from collections.abc import Iterator
+import os
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
-import torch
 from torch.utils.data import DataLoader
 
 from rail_bev_ros.geometry.scenes import Frame, Labels
@@ -19,6 +21,9 @@ from rail_bev_ros.sim.spec import Placed, SceneSpec
 FIRST_TRAINING_SEED = 2**32
 _FIRST_BENCHMARK_SEED = 1_000_000
 _OTHER_GAUGES_M = (1.0, 1.067, 1.52, 1.668)
+_MOST_WORKERS = 12
+
+Item = TypeVar("Item")
 
 
 def benchmark_scene(index: int) -> Scene:
@@ -29,16 +34,24 @@ def benchmark_scene(index: int) -> Scene:
     return build_scene(seed, SceneSpec(radius_m=radius * rng.choice([-1, 1])))
 
 
-def benchmark_frames(
-    count: int, device: torch.device | str = "cpu", image: bool = True, visibility_m: float = math.inf
-) -> Iterator[tuple[Frame, Labels]]:
+def benchmark_frames(count: int, image: bool = True) -> Iterator[tuple[Frame, Labels]]:
     """One frame of each of the first `count` benchmark scenes, through the OSDaR23 rig."""
-    workers = 8 if torch.device(device).type == "cuda" else 0
-    indices: list = list(range(count))
-    for scene in DataLoader(indices, batch_size=None, num_workers=workers, collate_fn=benchmark_scene):  # type: ignore[arg-type]
-        rig = osdar23_rig(np.random.default_rng([scene.seed, 2]))
-        shot = capture(scene, rig, device=device, image=image, visibility_m=visibility_m)
-        yield shot.frame, shot.labels
+    return on_spare_cores(partial(_benchmark_frame, image=image), range(count))
+
+
+def _benchmark_frame(index: int, image: bool) -> tuple[Frame, Labels]:
+    scene = benchmark_scene(index)
+    shot = capture(scene, osdar23_rig(np.random.default_rng([scene.seed, 2])), image=image)
+    return shot.frame, shot.labels
+
+
+def on_spare_cores(
+    simulate: Callable[[int], Item], seeds: range, workers: int | None = None
+) -> Iterator[Item]:
+    """The results in order, made ahead by `workers` processes: by default, on all but two cores."""
+    if workers is None:
+        workers = min(max(len(os.sched_getaffinity(0)) - 2, 0), _MOST_WORKERS, len(seeds) // 4)
+    return iter(DataLoader(seeds, batch_size=None, num_workers=workers, collate_fn=simulate))  # type: ignore[arg-type]
 
 
 def training_frames(rng: np.random.Generator, image_share: float) -> Iterator[tuple[Frame, Labels]]:
@@ -46,14 +59,14 @@ def training_frames(rng: np.random.Generator, image_share: float) -> Iterator[tu
     while True:
         street, run_m = rng.random() < 0.16, rng.uniform(10, 35)
         # Lying people are lower than the clearance check looks, so only the network can find them.
-        lying = Placed("lying", run_m + rng.uniform(4, 40), rng.uniform(-1.4, 1.4))
+        lying_at_m = rng.choice(np.arange(4, 44, 4), rng.binomial(3, 0.33), replace=False) + rng.random()
         spec = SceneSpec(
             street=street,
             switch=rng.random() < 0.55,
             gauge_m=rng.choice(_OTHER_GAUGES_M) if rng.random() < 0.05 else STANDARD_GAUGE_M,
             actors=rng.uniform(0.6, 1.8),
             empty_gauge=rng.random() < 0.35,
-            placed=(lying,) if rng.random() < 0.45 else (),
+            placed=tuple(Placed("lying", run_m + along, rng.uniform(-1.4, 1.4)) for along in lying_at_m),
             speed_mps=run_m,
             run_m=run_m,
             ahead_m=260,
@@ -62,9 +75,8 @@ def training_frames(rng: np.random.Generator, image_share: float) -> Iterator[tu
         scene = build_scene(int(rng.integers(FIRST_TRAINING_SEED, 2**40)), spec)
         for time_s in (0, 1):
             visibility_m = rng.uniform(80, 1000) if rng.random() < 0.04 else math.inf
-            shot = capture(
-                scene, _training_rig(rng, street), time_s, "cpu", rng.random() < image_share, visibility_m
-            )
+            rig, image = _training_rig(rng, street), rng.random() < image_share
+            shot = capture(scene, rig, time_s, image=image, visibility_m=visibility_m)
             yield shot.frame, shot.labels
 
 

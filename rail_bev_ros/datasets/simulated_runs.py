@@ -29,9 +29,8 @@ class RunSettings:
         validate(self)
 
 
-def simulate_run(settings: RunSettings, device: str = "auto") -> Iterator[Reading]:
+def simulate_run(settings: RunSettings) -> Iterator[Reading]:
     """OSDaR23's rig on a train whose gauge is empty but for the person. Its LiDARs come as one cloud."""
-    from rail_bev_ros.devices import choose_device
     from rail_bev_ros.sim.capture import capture
     from rail_bev_ros.sim.rigs import osdar23_rig
     from rail_bev_ros.sim.scene import build_scene
@@ -45,13 +44,13 @@ def simulate_run(settings: RunSettings, device: str = "auto") -> Iterator[Readin
         speed_mps=settings.speed_mps,
         run_m=run_m,
     )
-    scene, chosen = build_scene(settings.seed, spec), choose_device(device)
+    scene = build_scene(settings.seed, spec)
     rig = osdar23_rig(np.random.default_rng(settings.seed), max(settings.image_scale, 0.02))
     mount = np.eye(4)
     mount[:3, 3] = rig.lidars[0].pose[:3, 3]
     for index in range(settings.frames):
         time_s = index / RATE_HZ
-        shot = capture(scene, rig, time_s, chosen, image=settings.image_scale > 0)
+        shot = capture(scene, rig, time_s, image=settings.image_scale > 0)
         step = np.linalg.inv(shot.pose) @ scene.train_pose(time_s + 1 / RATE_HZ)
         points = shot.frame.points - np.append(mount[:3, 3], 0).astype(np.float32)
         yield Reading(

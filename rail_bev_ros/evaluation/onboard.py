@@ -117,10 +117,9 @@ def evaluate(
     return evaluation
 
 
-def simulated_samples(count: int, device: str, images: bool = True) -> Iterator[Sample]:
+def simulated_samples(count: int, images: bool = True) -> Iterator[Sample]:
     """The benchmark's fixed scenes, which training never sees."""
     from rail_bev_ros.datasets.simulated import benchmark_frames
-    from rail_bev_ros.devices import choose_device
 
-    for index, (frame, labels) in enumerate(benchmark_frames(count, choose_device(device), images)):
+    for index, (frame, labels) in enumerate(benchmark_frames(count, images)):
         yield Sample(f"simulated scene {index}", frame, labels)

@@ -45,9 +45,8 @@ def time_onboard(
     The baseline reads no image and finds no rails or clearance. Its weights are random, which costs the same.
     """
     device = choose_device(device_name)
-    messages = [speed_messages(seed, points, people, device) for seed in range(_SCENES)]
+    messages = [speed_messages(seed, points, people) for seed in range(_SCENES)]
     camera = osdar23_rig(np.random.default_rng(0), image_scale=1).camera
-    torch.cuda.empty_cache()
     pipeline = Pipeline(load_settings(None, {"model": model, "device": device_name}))
     merger, stages = SweepMerger(pipeline.settings), []
 
@@ -83,14 +82,14 @@ def time_onboard(
         )
 
 
-def speed_messages(seed: int, points: int, people: int, device: torch.device) -> tuple[Any, Any]:
+def speed_messages(seed: int, points: int, people: int) -> tuple[Any, Any]:
     """A PointCloud2 of exactly `points` points and a 2464 x 1600 Image."""
     rng = np.random.default_rng(seed)
     crowd = tuple(Placed("person", rng.uniform(10, 120), rng.uniform(-12, 12)) for _ in range(people))
     scene, rig = build_scene(2_000_000 + seed, SceneSpec(placed=crowd)), osdar23_rig(rng)
     denser = min(points / 150_000, 3)
     rig = replace(rig, lidars=[replace(lidar, rays=round(lidar.rays * denser)) for lidar in rig.lidars])
-    frame = capture(scene, rig, device=device, image=True).frame
+    frame = capture(scene, rig, image=True).frame
     assert frame.image is not None
     cloud = frame.points[np.sort(rng.choice(len(frame.points), points, replace=points > len(frame.points)))]
     cloud[:, :3] += rng.normal(0, 0.003, (points, 3))

@@ -3,7 +3,6 @@
 from itertools import pairwise
 
 import numpy as np
-import torch
 
 from rail_bev_ros.sim.capture import FEWEST_POINTS, capture
 from rail_bev_ros.sim.rigs import osdar23_rig
@@ -16,11 +15,11 @@ _PERSON_BANDS_M = (0, 10, 20, 30, 40, 60, 80, 100, 150, 200, 400)
 _REAL_MEDIAN_PER_PERSON = (790, 377, 188, 244, 240, 105, 70, 41, 18, 12)
 
 
-def compare_with_osdar23(frames: int, device: torch.device | str = "cpu") -> list[tuple[str, float, float]]:
+def compare_with_osdar23(frames: int) -> list[tuple[str, float, float]]:
     """Rows of (what, simulated, real)."""
     per_frame, people = [], []
     for seed in range(frames):
-        shot = capture(build_scene(seed), osdar23_rig(np.random.default_rng(seed)), device=device)
+        shot = capture(build_scene(seed), osdar23_rig(np.random.default_rng(seed)))
         per_frame.append(np.histogram(np.hypot(*shot.frame.points[:, :2].T), _FRAME_BANDS_M)[0])
         counts = np.bincount(shot.owner[shot.owner >= 0], minlength=len(shot.boxes))
         people += [

@@ -38,7 +38,7 @@ def soak(pipeline: Pipeline, frames: int, device: torch.device) -> Iterator[Wind
     scene = build_scene(FIRST_SEED, SceneSpec(speed_mps=_SPEED_MPS, run_m=15))
     rng = np.random.default_rng(0)
     rig = osdar23_rig(rng)
-    scans = [capture(scene, rig, step / 10, device, image=True) for step in range(min(_SCANS, frames))]
+    scans = [capture(scene, rig, step / 10, image=True) for step in range(min(_SCANS, frames))]
     merger, process = SweepMerger(pipeline.settings), psutil.Process()
     for window in np.array_split(np.arange(frames), min(WINDOWS, frames)):
         seconds, unknown = [], 0

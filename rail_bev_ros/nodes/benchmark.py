@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from rclpy.node import Node
 from rclpy.serialization import serialize_message
 from sensor_msgs.msg import CameraInfo, Image, PointCloud2, PointField
@@ -39,7 +38,7 @@ class _Sensors:
         self.camera = osdar23_rig(np.random.default_rng(0), image_scale=1).camera
         self._scenes = []
         for seed in range(SCENES):
-            cloud, image = speed_messages(seed, POINTS, 0, torch.device("cpu"))
+            cloud, image = speed_messages(seed, POINTS, 0)
             self._scenes.append(
                 [
                     messages.encode_cloud(PointCloud2(), messages.decode_cloud(cloud).fields, PointField),

@@ -41,23 +41,24 @@ def capture(
     scene: Scene,
     rig: Rig,
     time_s: float = 0.0,
-    device: torch.device | str = "cpu",
+    *,
     image: bool = False,
     visibility_m: float = math.inf,
 ) -> Capture:
-    """Scan the scene. The result repeats on one kind of device; CPU and GPU draw different noise.
+    """Scan the scene. The same arguments give the same result.
 
     A box is labelled if it has five returns, and ignored otherwise. A track is labelled from the first to the
     last 10 m that hold five returns from its rails, sleepers or bed.
     """
-    generator = torch.Generator(device).manual_seed((scene.seed * 1_000_003 + round(time_s * 1000)) % 2**63)
-    stage, pose = Stage(scene.solids(time_s), device), scene.train_pose(time_s)
+    generator = torch.Generator().manual_seed((scene.seed * 1_000_003 + round(time_s * 1000)) % 2**63)
+    solids, pose = scene.solids(time_s), scene.train_pose(time_s)
+    stage = Stage(solids, np.array([(pose @ lidar.pose)[:3, 3] for lidar in rig.lidars]), rig.divergence_rad)
     returns = scan(stage, rig, pose, generator, visibility_m)
-    points, times, sensor, rail_class, owner = (values.cpu().numpy() for values in vars(returns).values())
+    points, times, sensor, rail_class, owner = (values.numpy() for values in vars(returns).values())
     frame = Frame(
         time_s,
         points,
-        photograph(stage, rig.camera, pose, scene.seed, generator, visibility_m) if image else None,
+        photograph(solids, rig.camera, pose, scene.seed, generator, visibility_m) if image else None,
         rig.camera if image else None,
         origins=np.array([lidar.pose[:3, 3] for lidar in rig.lidars]),
         sensor=sensor,

@@ -30,13 +30,12 @@ class Returns:
 
 def _pattern(lidar: Lidar, generator: torch.Generator) -> Tensor:
     """For each ray (R, 5): its direction from the sensor, its share of the sweep, and its range bias."""
-    device = generator.device
-    phase = torch.rand(3, generator=generator, device=device)
+    phase = torch.rand(3, generator=generator)
     if lidar.rings_deg is not None:
-        rings = torch.tensor(lidar.rings_deg, dtype=torch.float32, device=device)[:, None]
+        rings = torch.tensor(lidar.rings_deg, dtype=torch.float32)[:, None]
         columns = lidar.rays // len(rings)
-        stagger, bias = torch.randn(2, len(rings), 1, generator=generator, device=device)
-        share = (torch.arange(columns, device=device) + stagger % 1) / columns
+        stagger, bias = torch.randn(2, len(rings), 1, generator=generator)
+        share = (torch.arange(columns) + stagger % 1) / columns
         azimuth, elevation, bias = (
             (share - 0.5) * lidar.fov_deg,
             rings.expand_as(share),
@@ -44,9 +43,9 @@ def _pattern(lidar: Lidar, generator: torch.Generator) -> Tensor:
         )
     else:
         # Two prisms turning against each other, with six beams side by side.
-        share = torch.linspace(0, 1, lidar.rays // 6, device=device).expand(6, -1)
+        share = torch.linspace(0, 1, lidar.rays // 6).expand(6, -1)
         first, second = (math.tau * (share * turns + phase[i]) for i, turns in enumerate((23.7, -15.1)))
-        beam = torch.linspace(-0.05, 0.05, 6, device=device)[:, None]
+        beam = torch.linspace(-0.05, 0.05, 6)[:, None]
         azimuth = (first.cos() + second.cos()) * lidar.fov_deg / 4
         elevation = ((first.sin() + second.sin()) * 0.225 + beam) * lidar.vertical_deg
         bias = torch.zeros_like(share)
@@ -66,13 +65,13 @@ def rough_range(hits: Hits, at: Tensor, facing: Tensor, generator: torch.Generat
     """Ranges (H,) with the relief of stones and grass: lumps over the world points `at`, and scatter."""
     x, y = at[:, 0], at[:, 1]
     lumps = (x * 4.1 + 2 * (y * 3.3).sin()).sin() * (y * 7.3 + 2 * (x * 2.1).sin()).sin()
-    scatter = torch.randn(len(at), generator=generator, device=at.device)
+    scatter = torch.randn(len(at), generator=generator)
     return hits.range_m - hits.of("roughness_m") * (lumps + 0.8 * scatter) / facing.clamp(min=0.03)
 
 
 def _mirrored(hits: Hits, facing: Tensor, generator: torch.Generator) -> Tensor:
     """Which rays glance off a rail. The ego track's are polished by use; others are as often rusty."""
-    rusty = torch.rand(8, generator=generator, device=facing.device) < 0.5
+    rusty = torch.rand(8, generator=generator) < 0.5
     polished = (hits.owner == track_owner(0)) | ~rusty[hits.owner.long() % 8]
     glancing = facing < torch.where(hits.normal[:, 2].abs() > 0.8, 0.6, 0.04)
     return (hits.of("rail_class") == RailClass.RAIL) & polished & glancing
@@ -84,15 +83,14 @@ def scan(
     """One sweep of every LiDAR from the train's `pose`, free of motion skew. Fog ends sight at
     `visibility_m`.
     """
-    device = generator.device
 
     def tensor(values: object) -> Tensor:
-        return torch.tensor(np.array(values), dtype=torch.float32, device=device)
+        return torch.tensor(np.array(values), dtype=torch.float32)
 
     patterns = [_pattern(lidar, generator) for lidar in rig.lidars]
     true = tensor([pose @ lidar.pose for lidar in rig.lidars])
     believed = tensor([lidar.pose @ pose_from_xyz_rpy(lidar.misalignment) for lidar in rig.lidars])
-    sensor = torch.cat([torch.full((len(rays),), i, device=device) for i, rays in enumerate(patterns)])
+    sensor = torch.cat([torch.full((len(rays),), i) for i, rays in enumerate(patterns)])
     directions, reported = (
         torch.cat([rays[:, :3] @ mount[:3, :3].T for rays, mount in zip(patterns, mounts, strict=True)])
         for mounts in (true, believed)
@@ -110,13 +108,13 @@ def scan(
         )
         free = (~blocked).nonzero()[:, 0]
         sensor, directions, reported, rays = sensor[free], directions[free], reported[free], rays[free]
-    hits = stage.cast(true[:, :3, 3], sensor, directions, generator, rig.divergence_rad)
+    hits = stage.cast(true[sensor, :3, 3], directions, generator)
 
     sensor, directions, reported, rays = (values[hits.ray] for values in (sensor, directions, reported, rays))
     table = tensor([[getattr(lidar, name) for name in _TRAITS] for lidar in rig.lidars])
     trait = dict(zip(_TRAITS, table.T[:, sensor], strict=True))
-    chance = torch.rand(6, len(sensor), generator=generator, device=device)
-    noise = torch.randn(2, len(sensor), generator=generator, device=device)
+    chance = torch.rand(6, len(sensor), generator=generator)
+    noise = torch.randn(2, len(sensor), generator=generator)
     facing = (hits.normal * directions).sum(1).abs().clamp(min=1e-3)
     at = true[sensor, :3, 3] + directions * hits.range_m[:, None]
     reach = rough_range(hits, at, facing, generator)

@@ -1,4 +1,4 @@
-"""Renders the camera's picture of a stage."""
+"""Renders the camera's picture of a scene."""
 
 import math
 
@@ -8,10 +8,11 @@ from torch import Tensor
 
 from rail_bev_ros.geometry.cameras import Camera
 from rail_bev_ros.sim.raycast import Stage
+from rail_bev_ros.sim.solids import Solids
 
 
 def photograph(
-    stage: Stage,
+    solids: Solids,
     camera: Camera,
     pose: np.ndarray,
     seed: int,
@@ -21,23 +22,19 @@ def photograph(
     """The (H, W, 3) BGR image through an undistorted lens, from the train's `pose`. The seed sets the
     weather.
     """
-    device, rng = generator.device, np.random.default_rng(seed)
+    rng = np.random.default_rng(seed)
 
     def tensor(values: object) -> Tensor:
-        return torch.tensor(np.array(values), dtype=torch.float32, device=device)
+        return torch.tensor(np.array(values), dtype=torch.float32)
 
     eye = pose @ camera.pose
-    v, u = torch.meshgrid(
-        *(torch.arange(n, device=device) for n in (camera.height, camera.width)), indexing="ij"
-    )
+    v, u = torch.meshgrid(*(torch.arange(n) for n in (camera.height, camera.width)), indexing="ij")
     pixels = torch.stack([u, v, torch.ones_like(u)], -1).flatten(0, 1).float()
     directions = torch.nn.functional.normalize(
         pixels @ tensor(eye[:3, :3] @ np.linalg.inv(camera.intrinsics)).T, dim=1
     )
     viewpoint = tensor(eye[None, :3, 3])
-    hits = stage.cast(
-        viewpoint, torch.zeros(len(pixels), dtype=torch.long, device=device), directions, generator
-    )
+    hits = Stage(solids, eye[None, :3, 3]).cast(viewpoint, directions, generator)
 
     overcast = rng.random()
     horizon = tensor([0.8, 0.84, 0.88]) * rng.uniform(0.8, 1.1)
@@ -59,8 +56,8 @@ def photograph(
     colour = torch.stack([hits.of(name) for name in ("red", "green", "blue")], 1) * (light * texture)[:, None]
     haze = 1 - (-3 * hits.range_m / min(visibility_m, rng.uniform(1500, 8000))).exp()
     image[hits.ray] = torch.lerp(colour, horizon, haze[:, None])
-    image = image + 0.008 * torch.randn(image.shape, generator=generator, device=device)
-    return (image.clamp(0, 1) * 255).byte().flip(1).view(camera.height, camera.width, 3).cpu().numpy()
+    image = image + 0.008 * torch.randn(image.shape, generator=generator)
+    return (image.clamp(0, 1) * 255).byte().flip(1).view(camera.height, camera.width, 3).numpy()
 
 
 def _speckle(at: Tensor) -> Tensor:

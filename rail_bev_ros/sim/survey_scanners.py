@@ -9,10 +9,10 @@ from scipy.spatial.transform import Rotation
 
 from rail_bev_ros.geometry.frames import pose_from_xyz_rpy, transform
 from rail_bev_ros.sim.lidar import rough_range, scan
+from rail_bev_ros.sim.raycast import Stage
 from rail_bev_ros.sim.rigs import Lidar, Rig, osdar23_rig, random_rig
 from rail_bev_ros.sim.scene import Scene
 from rail_bev_ros.sim.solids import Solids, xyz
-from rail_bev_ros.sim.survey_rays import TreeStage
 
 Returns = tuple[np.ndarray, np.ndarray]
 SWATH_M = 60.0
@@ -47,7 +47,7 @@ def profile_scanner(trip: Pass) -> Returns:
         rng.uniform(0, 0.8) * (rng.random() < 0.7),
         rng.uniform(0.3, 0.8) * (heads == 2 or rng.random() < 0.3),
     )
-    stage = TreeStage(trip.solids, trip.path(0, height), rng.uniform(1.5e-4, 1.2e-3))
+    stage = Stage(trip.solids, trip.path(0, height), rng.uniform(1.5e-4, 1.2e-3))
     spacing = np.exp(rng.uniform(-0.2, 1.2)) / math.sqrt(trip.density / heads)
     # A cloud thinned at random, as shared ones often are, has lost its lines.
     scattered = rng.random() < (0.6 if trip.density < 200 else 0.15)
@@ -76,7 +76,7 @@ def airborne(trip: Pass) -> Returns:
     """Overlapping strips from a drone or a helicopter, as lines across the flight."""
     rng, alignment = trip.rng, trip.scene.layout.alignment
     altitude, strips = rng.uniform(45, 300), int(rng.integers(1, 4))
-    stage = TreeStage(trip.solids, trip.path(0, altitude), rng.uniform(0.01, 0.08) / altitude)
+    stage = Stage(trip.solids, trip.path(0, altitude), rng.uniform(0.01, 0.08) / altitude)
     parts = []
     for _ in range(strips):
         step, aspect = math.sqrt(strips / trip.density), np.exp(rng.uniform(-0.6, 0.6))
@@ -105,7 +105,7 @@ def accumulated(trip: Pass) -> Returns:
     mount = pose_from_xyz_rpy([0, 0, height, 0, pitch, 0])
     lidar = Lidar(mount, max(int(rays), 900 * len(rings)), 360, rings, limit_m=_RANGE_M, noise_m=trip.noise_m)
     rig = replace(random_rig(rng), lidars=[replace(lidar, mixing=rng.random() * 0.3)], cab=False)
-    stage, parts = TreeStage(trip.solids, trip.path(0, height), rig.divergence_rad), []
+    stage, parts = Stage(trip.solids, trip.path(0, height), rig.divergence_rad), []
     for s in stops:
         pose = trip.scene.layout.alignment.pose(s)
         points, classes = _sweep(trip, stage, rig, pose)
@@ -128,7 +128,7 @@ def single_frame(trip: Pass) -> Returns:
         pose[:3, 3] = layout.stand(s, d)
     else:
         rig = osdar23_rig(rng) if mounting < 0.65 else random_rig(rng)
-    points, classes = _sweep(trip, TreeStage(trip.solids, pose[None, :3, 3], rig.divergence_rad), rig, pose)
+    points, classes = _sweep(trip, Stage(trip.solids, pose[None, :3, 3], rig.divergence_rad), rig, pose)
     points[:, :3] = transform(pose, points[:, :3])
     return points, classes
 
@@ -146,7 +146,7 @@ def _car_rig(rng: np.random.Generator) -> Rig:
     return replace(rig, lidars=[lidar], cab=False)
 
 
-def _sweep(trip: Pass, stage: TreeStage, rig: Rig, pose: np.ndarray) -> Returns:
+def _sweep(trip: Pass, stage: Stage, rig: Rig, pose: np.ndarray) -> Returns:
     returns = scan(stage, rig, pose, trip.generator())
     return returns.points.numpy(), returns.rail_class.numpy()
 
@@ -156,12 +156,10 @@ def _circle(angle: np.ndarray) -> np.ndarray:
     return xyz(np.float32(0), np.sin(angle), np.cos(angle))
 
 
-def _fire(
-    trip: Pass, stage: TreeStage, origins: np.ndarray, directions: np.ndarray, limit_m: float
-) -> Returns:
+def _fire(trip: Pass, stage: Stage, origins: np.ndarray, directions: np.ndarray, limit_m: float) -> Returns:
     generator = trip.generator()
     start, heading = torch.from_numpy(origins).float(), torch.from_numpy(directions).float()
-    hits = stage.cast(start, torch.arange(len(start)), heading, generator)
+    hits = stage.cast(start, heading, generator)
     start, heading = start[hits.ray], heading[hits.ray]
     facing = (hits.normal * heading).sum(1).abs().clamp(min=1e-3)
     reach = rough_range(hits, start + heading * hits.range_m[:, None], facing, generator)

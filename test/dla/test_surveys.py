@@ -1,36 +1,17 @@
 import numpy as np
 import pytest
-import torch
 from scipy.spatial import cKDTree
 
 from rail_bev_ros.datasets.simulated_surveys import training_survey
 from rail_bev_ros.datasets.thinning import voxel_means, voxel_picks
 from rail_bev_ros.errors import InputError
 from rail_bev_ros.geometry.classes import RailClass
-from rail_bev_ros.sim.raycast import Stage
-from rail_bev_ros.sim.scene import build_scene
-from rail_bev_ros.sim.solids import SOLID, Surface
 from rail_bev_ros.sim.spec import SceneSpec
 from rail_bev_ros.sim.survey import SurveySpec, simulate_survey
-from rail_bev_ros.sim.survey_rays import TreeStage
 
 STRAIGHT = SceneSpec(
     radius_m=np.inf, gradient=0, electrified=True, tunnel=False, bridge=False, empty_gauge=True, ahead_m=60
 )
-
-
-def test_the_tree_finds_the_same_hits_as_the_onboard_caster():
-    solids = build_scene(4, STRAIGHT).solids()
-    solids.surface[:, [Surface._fields.index("opacity"), Surface._fields.index("density")]] = 1, SOLID
-    source = torch.Generator().manual_seed(0)
-    rays = torch.nn.functional.normalize(torch.randn(20_000, 3, generator=source) * torch.tensor([1, 1, 0.3]))
-    origin, view = torch.tensor([[3.0, 0.2, 2.5]]), torch.zeros(len(rays), dtype=torch.long)
-    ranges = torch.zeros(2, len(rays))
-    for row, stage in zip(ranges, (Stage(solids), TreeStage(solids, origin.numpy(), 0.0)), strict=True):
-        hits = stage.cast(origin, view, rays, source)
-        row[hits.ray] = hits.range_m
-    assert (ranges[0] > 0).sum() > 8000
-    assert ((ranges[0] - ranges[1]).abs() < 0.005).float().mean() > 0.999
 
 
 @pytest.mark.parametrize("scanner", ["profile", "accumulated", "frame", "airborne"])

@@ -40,7 +40,7 @@ def test_figures_that_can_be_checked_on_paper():
 
 def test_trials_run_through_the_pipeline():
     seed = next(s for s in range(102) if (draw_trial(s).role, draw_trial(s).line) == ("unseen", "straight"))
-    (outcome,) = run_trials(pipeline(), range(seed, seed + 1), torch.device("cpu"), camera=False)
+    (outcome,) = run_trials(pipeline(), range(seed, seed + 1), camera=False)
     assert outcome.found
     assert outcome.returns > 10
 

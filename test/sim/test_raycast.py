@@ -9,16 +9,13 @@ from rail_bev_ros.sim.solids import Builder, Shape, Surface
 PLAIN = Surface(RailClass.BUILDING, 0.3, 0.5, 0.5, 0.5)
 
 
-def cast(builder, directions, origin=(0, 0, 0), **options):
-    directions = torch.nn.functional.normalize(
-        torch.as_tensor(np.array(directions), dtype=torch.float32), dim=1
+def cast(builder, directions, origin=(0, 0, 0)):
+    directions, origins = (
+        torch.tensor(np.array(values), dtype=torch.float32) for values in (directions, origin)
     )
-    view, viewpoints = (
-        torch.zeros(len(directions), dtype=torch.long),
-        torch.tensor([origin], dtype=torch.float32),
-    )
-    return Stage(builder.solids()).cast(
-        viewpoints, view, directions, torch.Generator().manual_seed(0), **options
+    origins = origins.view(-1, 3)
+    return Stage(builder.solids(), origins.numpy()).cast(
+        origins, torch.nn.functional.normalize(directions, dim=1), torch.Generator().manual_seed(0)
     )
 
 
@@ -53,7 +50,7 @@ def test_culling_loses_no_hit_that_brute_force_finds(offset_m):
     along = (relative * directions[:, None]).sum(2)
     inside = radii**2 - (relative**2).sum(2) + along**2
     expected = np.where((inside > 0) & (along > 0), along - np.sqrt(abs(inside)), np.inf).min(1)
-    hits = cast(out, directions, offsets=torch.tensor(offsets, dtype=torch.float32))
+    hits = cast(out, directions, offsets)
     assert hits.ray.tolist() == np.flatnonzero(np.isfinite(expected)).tolist()
     assert hits.range_m.numpy() == pytest.approx(expected[hits.ray], abs=5e-3)
 
@@ -65,3 +62,14 @@ def test_foliage_and_mesh_let_their_share_of_rays_through():
     hits = cast(out, [(1, 0, 0)] * 5000 + [(-1, 0, 0)] * 5000)
     assert (hits.ray < 5000).sum() / 5000 == pytest.approx(1 - np.exp(-1), abs=0.02)
     assert (hits.ray >= 5000).sum() / 5000 == pytest.approx(0.3, abs=0.02)
+
+
+def test_the_number_of_threads_changes_nothing():
+    out, threads, ranges = Builder(), torch.get_num_threads(), []
+    out.upright(Shape.BOX, (10, 0, -1), (2, 2, 2), PLAIN._replace(density=0.5))
+    for count in (1, 3):
+        torch.set_num_threads(count)
+        ranges.append(cast(out, [(1, 0, 0)] * 60_000).range_m)
+    torch.set_num_threads(threads)
+    assert torch.equal(*ranges)
+    assert len(ranges[0].unique()) > 30_000

@@ -1,55 +1,15 @@
-"""Ray casting on the CPU through a bounding volume tree, for scanners whose every ray has its own origin."""
+"""A bounding volume tree over solids, and the rays that go through it."""
 
 import numpy as np
-import torch
 from numba import njit
-from scipy.spatial import cKDTree
-from torch import Tensor
 
-from rail_bev_ros.sim.raycast import Hits, Stage
-from rail_bev_ros.sim.solids import Shape, Solids, Surface
+from rail_bev_ros.sim.solids import Shape
 
 _LEAF = 2
 _BOX, _BALL, _TRIANGLE = int(Shape.BOX), int(Shape.BALL), int(Shape.TRIANGLE)
 
 
-class TreeStage(Stage):
-    """A stage seen from anywhere along `path` (V, 3) by a beam of one divergence.
-
-    As in `Stage`, the beam's width makes solids thicker and thin ones translucent.
-    """
-
-    def __init__(self, solids: Solids, path: np.ndarray, divergence_rad: float) -> None:
-        super().__init__(solids)
-        distance = torch.from_numpy(cKDTree(path).query(self.centre.numpy())[0]).float()
-        self.inverse, opacity, margin = self.thickened(torch.arange(len(distance)), distance * divergence_rad)
-        traits = torch.stack(
-            [opacity, self.surface[:, Surface._fields.index("density")], self.shape.float()], 1
-        )
-        table = torch.cat([self.inverse.flatten(1), self.centre, traits], 1).numpy()
-        pad = 1.8 * margin + 1e-3
-        bounds = torch.cat([self.corners.amin(1).T - pad, self.corners.amax(1).T + pad], 1).numpy()
-        self.boxes, self.links, self.order = _build(bounds)
-        self.table = table[self.order]
-
-    def cast(
-        self,
-        viewpoints: Tensor,
-        view: Tensor,
-        directions: Tensor,
-        generator: torch.Generator,
-        divergence_rad: float = 0.0,
-        offsets: Tensor | None = None,
-    ) -> Hits:
-        origins = viewpoints[view] if offsets is None else viewpoints[view] + offsets
-        seed = int(torch.randint(2**31, (), generator=generator))
-        rays = torch.cat([origins, directions], 1).numpy()
-        reach, row, local = _trace(self.boxes, self.links, self.table, rays, seed)
-        hit = np.flatnonzero(row >= 0)
-        return self.hits(*map(torch.from_numpy, (hit, reach[hit], self.order[row[hit]], local[hit])))
-
-
-def _build(bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def build_tree(bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Boxes (T, 6); links (T, 2), either (left child, 0) or (first solid, count); and the solids' order."""
     by_axis = np.argsort(bounds[:, :3] + bounds[:, 3:], axis=0).T.copy()
     return _split(bounds, by_axis)
@@ -157,10 +117,13 @@ def _stop(shape: int, start: tuple, heading: tuple, opacity: float, density: flo
 
 
 @njit(cache=True, fastmath=True, error_model="numpy", nogil=True)
-def _trace(
+def trace(
     boxes: np.ndarray, links: np.ndarray, table: np.ndarray, rays: np.ndarray, seed: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each ray (origin, direction): the range, the table row or -1, and the hit in the solid's frame."""
+    """For each ray (origin, direction): the range, the table row or -1, and the hit in the solid's frame.
+
+    A row of `table` is a solid's inverse axes (9), centre (3), opacity, density and shape, in tree order.
+    """
     np.random.seed(seed)
     reach, found = np.empty(len(rays), np.float32), np.empty(len(rays), np.int32)
     local = np.empty((len(rays), 3), np.float32)
