@@ -5,7 +5,7 @@ from numba import njit
 
 from rail_bev_ros.geometry.boxes import LABELS, Box
 
-LEAST_SCORE = 0.05
+_LEAST_SCORE = 0.01
 # Two centres of one class nearer than this are one object, and so are any two nearer than the smallest.
 _SAME_OBJECT_M = np.array([0.42, 1.7, 0.9])
 
@@ -13,7 +13,7 @@ _SAME_OBJECT_M = np.array([0.42, 1.7, 0.9])
 def distinct_boxes(candidates: np.ndarray) -> list[Box]:
     """Boxes by falling score, from rows (K, 10) of centre, size, yaw and a score per label."""
     scores, labels = candidates[:, 7:].max(1), candidates[:, 7:].argmax(1)
-    order = np.argsort(-scores, kind="stable")[: np.count_nonzero(scores >= LEAST_SCORE)]
+    order = np.argsort(-scores, kind="stable")[: np.count_nonzero(scores >= _LEAST_SCORE)]
     kept = order[_unrivalled(candidates[order, :2].astype(np.float64), labels[order], _SAME_OBJECT_M)]
     return [
         Box(LABELS[label], score, (row[0], row[1], row[2]), (row[3], row[4], row[5]), row[6])

@@ -16,7 +16,7 @@ from rail_bev_ros.errors import InputError
 from rail_bev_ros.io.atomic import atomic_file
 from rail_bev_ros.resources import shipped
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _MANIFEST = "rail_bev.json"
 
 
@@ -61,9 +61,12 @@ def _load(path: Path | None) -> torch.jit.ScriptModule:
 
 
 def load_for_training(path: Path | None) -> RailBev:
-    """The network with the weights of an exported model; None is the shipped one."""
+    """The network with the weights of an exported model; None is the shipped one.
+
+    Format 1 has no silhouette head. It gets a new one, which changes nothing until it is trained.
+    """
     network = RailBev()
-    network.load_state_dict(_load(path).state_dict())
+    network.load_state_dict(network.silhouettes.state_dict(prefix="silhouettes.") | _load(path).state_dict())
     return network
 
 

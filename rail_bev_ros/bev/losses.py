@@ -1,28 +1,22 @@
 """The losses of Rail-BEV: centres, boxes and the camera, with those of the rails added."""
 
-from functools import cache
-
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from rail_bev_ros.bev.matching import class_weight, found_within_m, nearest_box, trust
 from rail_bev_ros.bev.network import RailBev
 from rail_bev_ros.bev.objects import Candidates, rank_cells
 from rail_bev_ros.bev.rail_losses import rail_losses, weighted_mean
 from rail_bev_ros.bev.raster import CELL_M, COLUMNS, FIRST_X_M, FIRST_Y_M, ROWS
+from rail_bev_ros.bev.silhouette_losses import Memory, lessons_from, silhouette_losses
 from rail_bev_ros.bev.targets import IGNORED, Batch
 from rail_bev_ros.geometry.boxes import LABELS
 
 _PROPOSED, _TAUGHT = 144, 16
-# By label, then for ignored boxes and padding: how near a candidate must start to be taught an object,
-# and how near it must end to count as having found it.
-_TAUGHT_WITHIN_M = (1.0, 2.4, 1.4, 1.4, 1e-6)
-_FOUND_WITHIN_M = (0.45, 1.4, 0.8, 0.0, 0.0)
-# Where labels are partial, a response with no label is often a real object.
-_UNLABELLED_WEIGHT = 0.1
 
 
-def rail_bev_losses(network: RailBev, batch: Batch, fuse: bool) -> dict[str, Tensor]:
+def rail_bev_losses(network: RailBev, batch: Batch, fuse: bool, memory: Memory) -> dict[str, Tensor]:
     with torch.no_grad():
         raster = network.rasteriser(batch.points)
     dense = network.trunk(raster.coarse, raster.near)
@@ -30,15 +24,17 @@ def rail_bev_losses(network: RailBev, batch: Batch, fuse: bool) -> dict[str, Ten
     taught = batch.boxes[:, :_TAUGHT, :2] + 0.3 * torch.randn_like(batch.boxes[:, :_TAUGHT, :2])
     cells = torch.cat([rank_cells(dense.centres[:, :3].detach()).topk(_PROPOSED)[1], cell_of(taught)], 1)
     found = network.objects(raster, dense, cells)
-    fused = None
+    logits, boxes = found.logits.detach()[:, :_PROPOSED], found.boxes.detach()[:, :_PROPOSED]
+    lessons = memory.recall(lessons_from(network.silhouettes, raster, logits, boxes, batch))
+    camera = None
     if fuse:
-        logits = found.logits.detach()[:, :_PROPOSED]
-        fused = logits + network.fusion(
-            logits, found.boxes.detach()[:, :_PROPOSED], batch.image, batch.projection, None
-        )
+        with torch.no_grad():
+            logits, boxes = network.silhouettes(raster, logits, boxes)
+        camera = logits, logits + network.fusion(logits, boxes, batch.image, batch.projection, None)
     return {
         "centre": centre_loss(dense.centres[:, :3], batch),
-        **_object_losses(found, fused, batch),
+        **_object_losses(found, camera, batch),
+        **silhouette_losses(network.silhouettes, lessons),
         **rail_losses(network, raster, dense, batch),
     }
 
@@ -64,7 +60,7 @@ def centre_loss(logits: Tensor, batch: Batch) -> Tensor:
     heat = logits.new_zeros(frames, (classes + 2) * rows * columns)
     heat = heat.scatter_reduce_(1, index.flatten(1), bell.flatten(1), "amax").view(frames, -1, rows, columns)
     peak = heat[:, :classes] == 1
-    spared = (1 - torch.maximum(heat[:, :classes], heat[:, IGNORED, None])) ** 4 * _trust(batch)[
+    spared = (1 - torch.maximum(heat[:, :classes], heat[:, IGNORED, None])) ** 4 * trust(batch)[
         :, None, None, None
     ]
     score = logits.sigmoid()
@@ -74,39 +70,21 @@ def centre_loss(logits: Tensor, batch: Batch) -> Tensor:
     return loss.sum() / peak.sum().clamp(min=1)
 
 
-def _trust(batch: Batch) -> Tensor:
-    return torch.where(batch.partial, _UNLABELLED_WEIGHT, 1.0)
-
-
-def _by_label(values: tuple[float, ...], boxes: Tensor) -> Tensor:
-    return _on_device(values, boxes.device)[boxes[..., 7].long()]
-
-
-@cache
-def _on_device(values: tuple[float, ...], device: torch.device) -> Tensor:
-    """Uploaded once, which a CUDA graph could not do."""
-    return torch.tensor(values, device=device)
-
-
-def _nearest(xy: Tensor, boxes: Tensor) -> tuple[Tensor, Tensor]:
-    """For places (B, K, 2): the box (B, K, 8) that each should find, and whether it is near enough."""
-    distance = (xy.detach()[:, :, None] - boxes[:, None, :, :2]).norm(dim=3) + 1e-3
-    share, index = (distance / _by_label(_TAUGHT_WITHIN_M, boxes)[:, None]).min(2)
-    return boxes.gather(1, index[..., None].expand(-1, -1, 8)), share < 1
-
-
 def box_code(boxes: Tensor) -> Tensor:
     """Labelled boxes (..., 8) in the form that the box head regresses."""
     yaw = 2 * boxes[..., 6:7]
     return torch.cat([boxes[..., :3], boxes[..., 3:6].clamp(min=0.1).log(), yaw.sin(), yaw.cos()], -1)
 
 
-def _object_losses(found: Candidates, fused: Tensor | None, batch: Batch) -> dict[str, Tensor]:
-    first, near_first = _nearest(found.middle, batch.boxes)
+def _object_losses(
+    found: Candidates, camera: tuple[Tensor, Tensor] | None, batch: Batch
+) -> dict[str, Tensor]:
+    """`camera` is the proposals' final logits, without the image and with it."""
+    first, near_first = nearest_box(found.middle, batch.boxes)
     offset = weighted_mean(
         (found.guess - first[..., :2]).abs().sum(2), near_first & (first[..., 7] < IGNORED)
     )
-    truth, near = _nearest(found.guess, batch.boxes)
+    truth, near = nearest_box(found.guess, batch.boxes)
     label = truth[..., 7].long()
     error = (found.boxes - box_code(truth)).abs()
     box = weighted_mean(
@@ -114,9 +92,9 @@ def _object_losses(found: Candidates, fused: Tensor | None, batch: Batch) -> dic
         near & (label < IGNORED),
     )
 
-    hit = near & (error[..., :2].detach().norm(dim=2) < _by_label(_FOUND_WITHIN_M, truth))
+    hit = near & (error[..., :2].detach().norm(dim=2) < found_within_m(truth))
     wanted = ((label[..., None] == torch.arange(len(LABELS), device=label.device)) & hit[..., None]).float()
-    weight = torch.where(near, (label != IGNORED).float(), _trust(batch)[:, None])
+    weight = class_weight(truth, near, batch)
     weight[:, _PROPOSED:] *= 0.2
 
     def classes(logits: Tensor) -> Tensor:
@@ -125,6 +103,6 @@ def _object_losses(found: Candidates, fused: Tensor | None, batch: Batch) -> dic
         return (each * weight[:, :count]).sum() / (hit * weight).sum().clamp(min=16)
 
     losses = {"offset": offset / 2, "box": box, "class": 2 * classes(found.logits)}
-    if fused is not None:
-        losses["camera"] = 2 * (classes(fused) - classes(found.logits.detach()[:, :_PROPOSED]))
+    if camera is not None:
+        losses["camera"] = 2 * (classes(camera[1]) - classes(camera[0]))
     return losses

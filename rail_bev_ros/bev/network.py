@@ -10,6 +10,7 @@ from rail_bev_ros.bev.fusion import Fusion
 from rail_bev_ros.bev.objects import ObjectHead, rank_cells
 from rail_bev_ros.bev.rail_lock import RailLock, likeliest, relaid
 from rail_bev_ros.bev.raster import FIRST_X_M, FIRST_Y_M, Rasteriser
+from rail_bev_ros.bev.silhouettes import Silhouettes
 from rail_bev_ros.bev.trunk import STATION_M, Trunk
 from rail_bev_ros.geometry.boxes import LABELS
 
@@ -29,7 +30,7 @@ class RailBev(nn.Module):
         super().__init__()
         self.labels = list(LABELS)
         self.rasteriser, self.trunk, self.objects, self.fusion = Rasteriser(), Trunk(), ObjectHead(), Fusion()
-        self.lock = RailLock()
+        self.lock, self.silhouettes = RailLock(), Silhouettes()
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(
@@ -56,7 +57,8 @@ class RailBev(nn.Module):
             count = int(likely.sum().clamp(min=1))
             cells, likely = cells[:, :count], likely[:, :count]
         found = self.objects(raster, dense, cells)
-        logits, boxes = torch.where(likely[..., None], found.logits, -1e2), found.boxes
+        logits = torch.where(likely[..., None], found.logits, -1e2)
+        logits, boxes = self.silhouettes(raster, logits, found.boxes)
         if image is not None and projection is not None:
             if lens is not None:
                 lens = lens[None]

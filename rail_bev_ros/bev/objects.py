@@ -9,8 +9,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rail_bev_ros.bev.raster import CELL_M, COLUMNS, FIRST_X_M, FIRST_Y_M, ROWS, Raster
+from rail_bev_ros.bev.raster import CELL_M, COLUMNS, FIRST_X_M, FIRST_Y_M, Raster
 from rail_bev_ros.bev.trunk import CELL_FEATURES, Dense
+from rail_bev_ros.bev.windows import Windows
 from rail_bev_ros.geometry.boxes import LABELS
 
 
@@ -33,7 +34,7 @@ def rank_cells(heat: Tensor) -> Tensor:
     return (best - 1.5 * (best < functional.max_pool2d(best, 3, 1, 1))).flatten(1)
 
 
-def _rotated(x: Tensor, y: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+def rotated(x: Tensor, y: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
     return torch.stack([x * cos - y * sin, x * sin + y * cos], -1)
 
 
@@ -41,13 +42,12 @@ class ObjectHead(nn.Module):
     cell_m: Final[float] = CELL_M
     first_x_m: Final[float] = FIRST_X_M
     first_y_m: Final[float] = FIRST_Y_M
-    rows: Final[int] = ROWS
     columns: Final[int] = COLUMNS
     classes: Final[int] = len(LABELS)
-    samples: Final[int] = 48
 
     def __init__(self) -> None:
         super().__init__()
+        self.windows = Windows(48)
         self.embed = nn.Sequential(
             nn.Linear(24, 64), nn.ReLU(inplace=True), nn.Linear(64, 64), nn.ReLU(inplace=True)
         )
@@ -76,9 +76,9 @@ class ObjectHead(nn.Module):
         distance = centre.norm(2, 2).clamp(min=1e-3)
         cos, sin = centre[..., 0] / distance, centre[..., 1] / distance
 
-        points, filled = self._windows(raster, frame, centre)
+        points, filled = self.windows(raster, centre, torch.arange(3, device=cells.device).exp2().long())
         offset = points[..., :2] - centre[:, :, None, None]
-        local = _rotated(offset[..., 0], offset[..., 1], cos[..., None, None], -sin[..., None, None])
+        local = rotated(offset[..., 0], offset[..., 1], cos[..., None, None], -sin[..., None, None])
         local = torch.cat([local, (points[..., 2:3] - floor[..., None, None, None] - 0.9).clamp(-3, 4)], 4)
         window = torch.eye(3, device=cells.device)[:, None].expand_as(local)
         waves = torch.cat([local * 3, local * 8], 4)
@@ -113,32 +113,11 @@ class ObjectHead(nn.Module):
             out[..., : self.classes] - torch.where(filled[:, :, 2], 2.0, 30.0),
             out[..., self.classes :],
         )
-        xy = centre + _rotated(box[..., 0], box[..., 1], cos, sin)
-        yaw = _rotated(box[..., 7], box[..., 6], cos * cos - sin * sin, 2 * sin * cos).flip(2)
+        xy = centre + rotated(box[..., 0], box[..., 1], cos, sin)
+        yaw = rotated(box[..., 7], box[..., 6], cos * cos - sin * sin, 2 * sin * cos).flip(2)
         boxes = torch.cat([xy, box[..., 2:3] + floor[..., None] + 0.8, box[..., 3:6], yaw], 2)
         return Candidates(middle, guess, logits, boxes)
 
     def _pooled(self, features: Tensor) -> Tensor:
         """The maximum over each window. Keeping the winners makes backward cheap and forward slow."""
         return features.max(3)[0] if self.training else features.amax(3)
-
-    def _windows(self, raster: Raster, frame: Tensor, centre: Tensor) -> tuple[Tensor, Tensor]:
-        """Even samples (B, K, 3, S, 4) of the 2, 4 and 8 cells square about each centre; which hold any."""
-        device = centre.device
-        half = torch.arange(3, device=device)[:, None].exp2().long()
-        corner_row = ((centre[..., 0] - self.first_x_m) / self.cell_m).round().long()[..., None, None]
-        corner_column = ((centre[..., 1] - self.first_y_m) / self.cell_m).round().long()[..., None, None]
-        row = corner_row - half + torch.arange(8, device=device)
-        wanted = (row < corner_row + half) & (row >= 0) & (row < self.rows)
-        base = (frame[..., None, None] * self.rows + row.clamp(0, self.rows - 1)) * self.columns
-        first = raster.starts[base + (corner_column - half).clamp(0, self.columns)]
-        count = (raster.starts[base + (corner_column + half).clamp(0, self.columns)] - first) * wanted
-        ends = count.cumsum(3)
-        total = ends[..., 7:]
-        rank = (2 * torch.arange(self.samples, device=device) + 1) * total // (2 * self.samples)
-        run = torch.searchsorted(ends, rank, right=True).clamp(max=7)
-        index = ((first + count - ends).gather(3, run) + rank).clamp(0, raster.order.shape[0] - 1)
-        filled = total > 0
-        empty = functional.pad(centre, [0, 2])[:, :, None, None]
-        points = raster.points[raster.order[index]]
-        return torch.where(filled[..., None], points, empty), filled

@@ -55,7 +55,7 @@ def _head(inputs: int, outputs: int, priors: dict[int, float]) -> nn.Module:
     return head
 
 
-class _Residual(nn.Module):
+class Residual(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.conv = conv_block(width, width)
@@ -100,29 +100,29 @@ class Trunk(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.cells = nn.Sequential(conv_block(COARSE_CHANNELS, CELL_FEATURES), _Residual(CELL_FEATURES))
+        self.cells = nn.Sequential(conv_block(COARSE_CHANNELS, CELL_FEATURES), Residual(CELL_FEATURES))
         self.rails = nn.Sequential(
             conv_block(NEAR_CHANNELS + COARSE_CHANNELS, 64, (4, 3), (2, 1)),
-            _Residual(64),
-            _Residual(64),
+            Residual(64),
+            Residual(64),
             conv_block(64, 96, (3, 2), (1, 2)),
-            _Residual(96),
+            Residual(96),
             conv_block(96, 96, (1, 1)),
         )
-        self.down1, self.level1 = conv_block(CELL_FEATURES, 48, stride=(2, 2)), _Residual(48)
-        self.level2 = nn.Sequential(conv_block(48, 80, stride=(2, 2)), _Residual(80), _Residual(80))
-        self.level3 = nn.Sequential(conv_block(80, 128, stride=(2, 2)), _Residual(128))
+        self.down1, self.level1 = conv_block(CELL_FEATURES, 48, stride=(2, 2)), Residual(48)
+        self.level2 = nn.Sequential(conv_block(48, 80, stride=(2, 2)), Residual(80), Residual(80))
+        self.level3 = nn.Sequential(conv_block(80, 128, stride=(2, 2)), Residual(128))
         self.place = nn.Parameter(0.1 * torch.randn(ROWS * COLUMNS // 64 * 128))
         self.context = nn.Sequential(_Attention(128), _Attention(128), nn.LayerNorm(128))
-        self.up2, self.merge2 = conv_block(128, 4 * 80, (1, 1)), _Residual(80)
-        self.up1, self.merge1 = conv_block(80, 4 * 48, (1, 1)), _Residual(48)
+        self.up2, self.merge2 = conv_block(128, 4 * 80, (1, 1)), Residual(80)
+        self.up1, self.merge1 = conv_block(80, 4 * 48, (1, 1)), Residual(48)
         self.up0, self.merge0 = (
             conv_block(48, 4 * CELL_FEATURES, (1, 1)),
             conv_block(CELL_FEATURES, CELL_FEATURES),
         )
         self.centre_head = _head(CELL_FEATURES, 8, dict.fromkeys(range(len(LABELS)), -6.0))
         self.rail_head = nn.Sequential(
-            _Residual(48), conv_block(48, 64, (1, 1)), _head(64, 16, {RAIL_FIELDS: -4.0})
+            Residual(48), conv_block(48, 64, (1, 1)), _head(64, 16, {RAIL_FIELDS: -4.0})
         )
 
     def forward(self, coarse: Tensor, near: Tensor) -> Dense:

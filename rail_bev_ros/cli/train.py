@@ -6,6 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
+from rail_bev_ros.cli.options import Device
 from rail_bev_ros.errors import InputError
 
 train = Typer(help="Train or fine-tune a network.", no_args_is_help=True)
@@ -36,15 +37,16 @@ def train_bev(
     ] = 0.3,
     workers: Annotated[int | None, Option(min=0, help="Processes that simulate and read frames.")] = None,
     cuda_graph: Annotated[bool, Option(help="On one GPU, replay each step from a CUDA graph.")] = False,
-    device: Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
+    device: Device = "auto",
     seed: Annotated[int, Option(min=0, max=1_000_000)] = 0,
 ) -> None:
     """Train or fine-tune Rail-BEV, the onboard network. Run the same command again to resume."""
     from rail_bev_ros.bev.export import load_for_training
     from rail_bev_ros.datasets.readings import SourceOptions
+    from rail_bev_ros.devices import choose_device
     from rail_bev_ros.onboard.recordings import LabelledFrames
     from rail_bev_ros.onboard.settings import load_settings
-    from rail_bev_ros.training.bev import BevData, new_network, train_in_stages
+    from rail_bev_ros.training.bev import FEWEST_FOR_NORMS, BevData, new_network, train_in_stages
     from rail_bev_ros.training.loop import LoopSettings
 
     options = SourceOptions(cache=True, classes=classes)
@@ -57,18 +59,20 @@ def train_bev(
         else load_for_training(None if start == "shipped" else Path(start))
     )
     rate = learning_rate or (5e-3 if start == "scratch" else 1e-3)
+    fed = BevData(
+        recorded or (),
+        simulated_share,
+        balance=balance,
+        batch_size=batch_size,
+        workers=workers,
+        cuda_graph=cuda_graph,
+    )
+    frozen = start != "scratch" and fed.frames_per_step(choose_device(device)) < FEWEST_FOR_NORMS
     model = train_in_stages(
         network,
         stages.replace(" ", "").split(",") if stages else ["lidar" if data else "simulation", "fusion"],
-        BevData(
-            recorded or (),
-            simulated_share,
-            balance=balance,
-            batch_size=batch_size,
-            workers=workers,
-            cuda_graph=cuda_graph,
-        ),
-        LoopSettings(out, steps, minutes, rate, device=device, seed=seed),
+        fed,
+        LoopSettings(out, steps, minutes, rate, frozen_norms=frozen, device=device, seed=seed),
     )
     print(model)
 

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from rail_bev_ros.cli.options import Device
 from rail_bev_ros.errors import InputError
 
 
@@ -30,7 +31,7 @@ def train_dla(
         list[str] | None, Option("--set", help="A setting, such as network.neighbours=16; may be repeated.")
     ] = None,
     workers: Annotated[int, Option(min=1, help="Processes that simulate surveys.")] = 2,
-    device: Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
+    device: Device = "auto",
     seed: Annotated[int, Option(min=0, max=1_000_000)] = 0,
 ) -> None:
     """Train or fine-tune RailDLA-Net, the network that labels clouds."""
@@ -45,10 +46,10 @@ def train_dla(
     from rail_bev_ros.training.dla_sources import SimulatedScans, StoredScans
     from rail_bev_ros.training.loop import LoopSettings, train
 
-    choose_device(device)
+    chosen = choose_device(device)
     trained = load_model(None if start == "shipped" else Path(start)) if start else None
     recipe = (
-        dla.recipe_for(trained.settings, fine_tune=True)
+        dla.fine_tuning_recipe(trained.settings, chosen)
         if trained
         else dla.preset_recipe(preset or "compact")
     )

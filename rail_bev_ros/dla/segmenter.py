@@ -27,7 +27,7 @@ class Segmenter:
         settings = self.network.settings
         self.classes = self.network.classes
         self.cell_m, self.align_m, self.context_m = settings.grids_m[0], settings.grids_m[-1], REACH_M
-        self.tile_points = 4_000_000 if self.device.type == "cuda" else 600_000
+        self.tile_points = 4_000_000 if self.device.type == "cuda" else 1_200_000
         self._values = torch.tensor(
             [kind.value for kind in self.classes], dtype=torch.uint8, device=self.device
         )

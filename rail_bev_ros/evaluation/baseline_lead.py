@@ -11,6 +11,7 @@ from rail_bev_ros.bev.baseline import CenterPointPillar, baseline_losses
 from rail_bev_ros.bev.boxes import distinct_boxes
 from rail_bev_ros.bev.losses import rail_bev_losses
 from rail_bev_ros.bev.network import RailBev
+from rail_bev_ros.bev.silhouette_losses import Memory
 from rail_bev_ros.bev.targets import Batch
 from rail_bev_ros.evaluation.onboard import Sample, evaluate
 from rail_bev_ros.evaluation.report import Chart, Section, Table, write_metrics, write_report
@@ -25,7 +26,7 @@ class Race:
     """A task for the training loop. Both networks go without the camera and without refinement."""
 
     def __init__(self, data: BevData, samples: list[Sample]) -> None:
-        self.data, self.samples, self.steps = data, samples, 0
+        self.data, self.samples, self.steps, self.memory = data, samples, 0, Memory()
         self.ours, self.baseline = RailBev(), CenterPointPillar().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.model = nn.ModuleDict({"Rail-BEV": self.ours, "CenterPoint-Pillar": self.baseline})
         self.curves: dict[str, dict[str, list[float]]] = {
@@ -39,7 +40,7 @@ class Race:
 
     def losses(self, batch: Batch, progress: float) -> dict[str, Tensor]:
         theirs = {f"baseline_{name}": loss for name, loss in baseline_losses(self.baseline, batch).items()}
-        return rail_bev_losses(self.ours, batch, False) | theirs
+        return rail_bev_losses(self.ours, batch, False, self.memory) | theirs
 
     def save(self, out: Path) -> None:
         for name, network in self.model.items():

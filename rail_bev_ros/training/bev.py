@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import torch
@@ -13,12 +13,15 @@ from rail_bev_ros.bev.export import save_model
 from rail_bev_ros.bev.fusion import PRETRAINED
 from rail_bev_ros.bev.losses import rail_bev_losses
 from rail_bev_ros.bev.network import RailBev
+from rail_bev_ros.bev.silhouette_losses import Memory
 from rail_bev_ros.bev.targets import Batch
 from rail_bev_ros.errors import InputError
 from rail_bev_ros.training.bev_batches import pooled_batches
 from rail_bev_ros.training.bev_examples import Examples, Recorded
 from rail_bev_ros.training.loop import LoopSettings, train
 
+# With fewer frames a step, batch statistics are too noisy to replace those of trained weights.
+FEWEST_FOR_NORMS = 8
 _MODEL_FILE = "rail_bev.pt"
 _STAGE_SHARES = {"simulation": 2, "lidar": 2, "fusion": 1}
 _SIMULATED_IMAGE, _RECORDED_IMAGE = (448, 256), (1232, 800)
@@ -39,6 +42,9 @@ class BevData:
     workers: int | None = None
     cuda_graph: bool = False
 
+    def frames_per_step(self, device: torch.device) -> int:
+        return self.batch_size or (24 if device.type == "cuda" else 2)
+
     def batches(self, device: torch.device, seed: int) -> Iterator[Batch]:
         on_gpu = device.type == "cuda"
         image_size = (_RECORDED_IMAGE if self.recorded else _SIMULATED_IMAGE) if self.camera else None
@@ -49,15 +55,14 @@ class BevData:
             examples, batch_size=None, num_workers=workers, pin_memory=on_gpu, in_order=not workers
         )
         capacity = (512 if self.recorded else 4096) if on_gpu else 256
-        return pooled_batches(
-            loader, device, self.batch_size or (24 if on_gpu else 2), capacity, self.balance
-        )
+        return pooled_batches(loader, device, self.frames_per_step(device), capacity, self.balance)
 
 
 @dataclass(frozen=True)
 class BevTask:
     network: RailBev
     data: BevData
+    memory: Memory = field(default_factory=Memory)
 
     @property
     def model(self) -> nn.Module:
@@ -71,7 +76,7 @@ class BevTask:
         return self.data.batches(device, seed)
 
     def losses(self, batch: Batch, progress: float) -> dict[str, Tensor]:
-        return rail_bev_losses(self.network, batch, self.data.camera)
+        return rail_bev_losses(self.network, batch, self.data.camera, self.memory)
 
     def save(self, out: Path) -> None:
         save_model(self.network, out / _MODEL_FILE)

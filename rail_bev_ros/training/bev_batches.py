@@ -19,7 +19,7 @@ from rail_bev_ros.geometry.boxes import LABELS
 
 # How often the average example is used. With fewer, making examples would take a small machine's cores from
 # learning; rather than more, training waits.
-_FEWEST_USES, _MOST_USES = 5, 50
+_FEWEST_USES, _MOST_USES = 3, 50
 
 
 def pooled_batches(

@@ -48,12 +48,8 @@ class Recipe:
         return math.ceil(epochs * points / (self.crops.points * self.crops.per_batch))
 
 
-def recipe_for(network: NetworkSettings, fine_tune: bool = False) -> Recipe:
+def recipe_for(network: NetworkSettings) -> Recipe:
     """The paper's recipe for its own networks; for `compact`, one made for short runs and mixed sensors."""
-    if fine_tune:
-        recipe = recipe_for(network)
-        # The auxiliary heads are not saved, and untrained ones would pull at trained features.
-        return replace(recipe, learning_rate=1e-3, loss=replace(recipe.loss, semantic=0.0, spatial=0.0))
     if not network.local_shape:
         return Recipe(network)
     return Recipe(
@@ -73,6 +69,17 @@ def recipe_for(network: NetworkSettings, fine_tune: bool = False) -> Recipe:
         pool_scans=512,
         steps_per_scan=1.0,
     )
+
+
+def fine_tuning_recipe(network: NetworkSettings, device: torch.device) -> Recipe:
+    recipe = recipe_for(network)
+    # The auxiliary heads are not saved, and untrained ones would pull at trained features.
+    recipe = replace(recipe, learning_rate=1e-3, loss=replace(recipe.loss, semantic=0.0, spatial=0.0))
+    if device.type == "cuda":
+        return recipe
+    # A full batch would take a core 20 s. Small ones teach more for the time, but their statistics are noise.
+    crops = replace(recipe.crops, points=15_000, per_batch=5, size_spread=0.7)
+    return replace(recipe, crops=crops, frozen_norms=True, steps_per_scan=2.5)
 
 
 def preset_recipe(name: str) -> Recipe:

@@ -14,13 +14,13 @@ import torch
 import torch.distributed as distributed
 from torch import Tensor, nn
 
-from rail_bev_ros.devices import choose_device, keep_freed_memory
+from rail_bev_ros.devices import choose_device, keep_freed_memory, release_freed_memory
 from rail_bev_ros.errors import InputError
 from rail_bev_ros.io.atomic import atomic_file
 from rail_bev_ros.training.optimisers import make_optimisers
 from rail_bev_ros.training.steps import GraphedStep, Step
 
-CHECKPOINT_VERSION = 1
+CHECKPOINT_VERSION = 2
 
 
 class Task(Protocol):
@@ -106,6 +106,7 @@ def train(task: Task, settings: LoopSettings) -> int:
                 task.save(settings.out)
                 _write_checkpoint(checkpoint, model, optimisers, step, elapsed_s)
                 saved_s = elapsed_s
+                release_freed_memory()
 
     if report:
         report.curves.close()
@@ -160,12 +161,24 @@ def _resume(path: Path, model: nn.Module, optimisers: list[torch.optim.Optimizer
         state = torch.load(path, map_location="cpu", weights_only=True)
         if state["version"] > CHECKPOINT_VERSION:
             raise InputError(f"{path}: checkpoint format {state['version']} is newer than this release")
+        if state["version"] == 1:
+            _add_new_weights(state, model, optimisers)
         model.load_state_dict(state["model"])
         for optimiser, saved in zip(optimisers, state["optimisers"], strict=True):
             optimiser.load_state_dict(saved)
     except (RuntimeError, KeyError, ValueError, EOFError, pickle.UnpicklingError) as error:
         raise InputError(f"{path}: damaged, or from another network or stage; use a new --out") from error
     return state["step"], state["elapsed_s"]
+
+
+def _add_new_weights(
+    state: dict[str, Any], model: nn.Module, optimisers: list[torch.optim.Optimizer]
+) -> None:
+    """Format 1 lacks Rail-BEV's silhouette head, whose weights come last in every group."""
+    state["model"] = model.state_dict() | state["model"]
+    for optimiser, saved in zip(optimisers, state["optimisers"], strict=True):
+        for group, old in zip(optimiser.param_groups, saved["param_groups"], strict=True):
+            old["params"] += [id(weight) for weight in group["params"][len(old["params"]) :]]
 
 
 class _Report:

@@ -13,6 +13,7 @@ from rail_bev_ros.bev.detector import Detector
 from rail_bev_ros.bev.export import load_for_training, save_model
 from rail_bev_ros.bev.fusion import Fusion
 from rail_bev_ros.bev.raster import COLUMNS, Rasteriser
+from rail_bev_ros.bev.silhouettes import FACTS, SAMPLES, Cutouts
 from rail_bev_ros.datasets.simulated import benchmark_frames
 from rail_bev_ros.errors import InputError
 from rail_bev_ros.geometry.scenes import Frame
@@ -137,6 +138,19 @@ def test_the_export_runs_with_torch_alone_and_agrees_with_the_network(tmp_path, 
         torch.testing.assert_close(outputs[:2], expected[:2], atol=2e-3, rtol=1e-3)
 
 
+def test_a_format_1_file_opens_for_training_with_its_weights_and_a_silent_new_head(tmp_path):
+    parts = dict(load_for_training(None).named_children())
+    del parts["silhouettes"]
+    old = torch.nn.ModuleDict(parts)
+    torch.jit.save(torch.jit.script(old), tmp_path / "old.pt", {"rail_bev.json": '{"format_version": 1}'})
+    network = load_for_training(tmp_path / "old.pt")
+    weights = network.state_dict()
+    assert all(torch.equal(weights[name], value) for name, value in old.state_dict().items())
+    cutouts = Cutouts(torch.rand(4, SAMPLES, 3), torch.randn(4, FACTS))
+    logits, centre, _ = network.silhouettes.judge(cutouts)
+    assert torch.equal(logits, cutouts.facts[:, :3]) and not centre.any()
+
+
 def test_a_bad_model_file_is_refused_with_the_cause(tmp_path):
     whole = shipped("models/rail_bev.pt")
     (tmp_path / "cut.pt").write_bytes(whole.read_bytes()[:100_000])
@@ -144,7 +158,7 @@ def test_a_bad_model_file_is_refused_with_the_cause(tmp_path):
     with zipfile.ZipFile(whole) as source, zipfile.ZipFile(tmp_path / "newer.pt", "w") as newer:
         for name in source.namelist():
             newer.writestr(
-                name, json.dumps({"format_version": 2}) if name.endswith(".json") else source.read(name)
+                name, json.dumps({"format_version": 99}) if name.endswith(".json") else source.read(name)
             )
     for name, cause in [
         ("absent", "no such"),

@@ -8,6 +8,7 @@ from typer.testing import CliRunner
 from rail_bev_ros.bev.baseline import CenterPointPillar, baseline_losses
 from rail_bev_ros.bev.export import load_for_training
 from rail_bev_ros.bev.losses import rail_bev_losses
+from rail_bev_ros.bev.silhouette_losses import Memory
 from rail_bev_ros.bev.targets import PADDING, STATION_X_M, Batch
 from rail_bev_ros.cli.main import app
 from rail_bev_ros.datasets.simulated import benchmark_frames
@@ -66,7 +67,7 @@ def test_unlabelled_track_is_not_taught_to_be_empty(samples):
     network = load_for_training(None).eval()
     with torch.no_grad():
         whole, partial = (
-            rail_bev_losses(network, example(frame, Labels([], [], partial=flag)), False)
+            rail_bev_losses(network, example(frame, Labels([], [], partial=flag)), False, Memory())
             for flag in (False, True)
         )
     assert whole["presence"] > 1 and whole["sight"] > 1
@@ -129,6 +130,8 @@ def test_fine_tuning_on_a_bag_runs_both_stages_and_exports(tmp_path):
         load_for_training(path) for path in (None, tmp_path / "run/lidar/rail_bev.pt", tmp_path / "mine.pt")
     )
     assert 0 < (mine.trunk.place - shipped.trunk.place).abs().max() < 0.01
+    assert torch.equal(mine.trunk.down1[1].running_mean, shipped.trunk.down1[1].running_mean)
+    assert not torch.equal(mine.silhouettes.opinion.weight, shipped.silhouettes.opinion.weight)
     assert torch.equal(lidar.fusion.judge[0].weight, shipped.fusion.judge[0].weight)
     assert not torch.equal(mine.fusion.judge[0].weight, shipped.fusion.judge[0].weight)
     assert torch.equal(mine.fusion.features.bn1.running_mean, shipped.fusion.features.bn1.running_mean)

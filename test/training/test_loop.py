@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from rail_bev_ros.errors import InputError
-from rail_bev_ros.training.loop import LoopSettings, train
+from rail_bev_ros.training.loop import CHECKPOINT_VERSION, LoopSettings, train
 
 
 class Line:
@@ -55,6 +55,30 @@ def test_a_killed_run_resumes_where_it_stopped(tmp_path):
     assert torch.equal(finished.model[0].weight, resumed.model[0].weight)
 
 
+def test_a_format_1_checkpoint_resumes_in_a_network_that_has_gained_a_head(tmp_path):
+    settings = LoopSettings(tmp_path, steps=40, checkpoint_every_s=0, device="cpu")
+    with pytest.raises(KeyboardInterrupt):
+        train(Line(dies_at=31), settings)
+    old = torch.load(tmp_path / "checkpoint.pt", weights_only=True)
+    torch.save(old | {"version": 1}, tmp_path / "checkpoint.pt")
+    grown = Line()
+    grown.model.extend([torch.nn.Linear(1, 32), torch.nn.Linear(32, 32)])
+    assert train(grown, replace(settings, learning_rate=0)) == 40 and len(grown.seen) == 10
+    assert torch.equal(grown.model[0].weight, old["model"]["0.weight"])
+    adamw = torch.load(tmp_path / "checkpoint.pt", weights_only=True)["optimisers"][0]
+    steps = [[adamw["state"][index]["step"] for index in group["params"]] for group in adamw["param_groups"]]
+    assert steps == [[40, 10], [40, 40, 10, 10]]
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+def test_frozen_norms_keep_their_statistics_and_still_learn(tmp_path, frozen):
+    task = Line()
+    task.model.insert(1, norm := torch.nn.BatchNorm1d(32))
+    train(task, LoopSettings(tmp_path, steps=5, frozen_norms=frozen, device="cpu"))
+    assert bool((norm.running_var == 1).all()) == frozen
+    assert (norm.weight != 1).any()
+
+
 def test_a_time_budget_ends_the_run(tmp_path):
     assert 1 <= train(Line(), LoopSettings(tmp_path, steps=10**9, minutes=0.005, device="cpu")) < 10**9
     assert (tmp_path / "model.pt").exists()
@@ -64,7 +88,7 @@ def test_what_cannot_be_resumed_or_ended_is_refused(tmp_path):
     settings = LoopSettings(tmp_path, steps=1, device="cpu")
     with pytest.raises(InputError, match="needs an end"):
         train(Line(), replace(settings, steps=None))
-    torch.save({"version": 2}, tmp_path / "checkpoint.pt")
+    torch.save({"version": CHECKPOINT_VERSION + 1}, tmp_path / "checkpoint.pt")
     with pytest.raises(InputError, match="newer"):
         train(Line(), settings)
     (tmp_path / "checkpoint.pt").write_bytes(b"PK\x03\x04 cut short")
