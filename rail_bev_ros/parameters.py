@@ -9,6 +9,7 @@ from types import NoneType
 from typing import Any, NamedTuple, TypeVar, get_args, get_origin, get_type_hints
 
 import yaml
+from yaml.constructor import SafeConstructor
 
 from rail_bev_ros.errors import InputError
 
@@ -55,6 +56,8 @@ def validate(settings: Any) -> None:
 def override(settings: Settings, values: Mapping[str, Any]) -> Settings:
     """A copy with the named settings changed. None leaves one as it is, like an option not given."""
     known = {parameter.name: parameter for parameter in parameters(settings)}
+    sections = {name.rpartition(".")[0] for name in known}
+    values = {name: value for name, value in values.items() if not (name in sections and value == "")}
     for name in values.keys() - known.keys():
         guesses = [other for other in known if other.endswith("." + name)]
         guesses += difflib.get_close_matches(name, known, 1)
@@ -63,14 +66,25 @@ def override(settings: Settings, values: Mapping[str, Any]) -> Settings:
 
 
 def read_parameter_file(path: Path) -> dict[str, Any]:
-    """The dotted names and values in a ROS 2 parameter file, or in plain YAML without the node's name."""
+    """The dotted names and values in a ROS 2 parameter file, or in plain YAML without the node's name.
+
+    A section may come twice, as it does when snippets are pasted together. A value left blank reads as "".
+    """
+    if not (text := path.read_bytes()).strip():
+        raise InputError(f"{path}: the file is empty")
     try:
-        tree = yaml.safe_load(path.read_bytes())
-    except yaml.YAMLError as error:
+        tree = yaml.compose(text, yaml.SafeLoader)
+        if not isinstance(tree, yaml.MappingNode | None):
+            raise InputError(f"{path}: expected parameter names with values")
+        leaves = list(_leaves(tree, "")) if tree else []
+    except (yaml.YAMLError, RecursionError) as error:
         raise InputError(f"{path}: not valid YAML: {' '.join(str(error).split())}") from error
-    if not isinstance(tree, dict | None):
-        raise InputError(f"{path}: expected parameter names with values")
-    return {name.rpartition("ros__parameters.")[2]: value for name, value in _leaves(tree or {}, "")}
+    values: dict[str, Any] = {}
+    for name, value in leaves:
+        if name in values and values[name] != value:
+            raise InputError(f"{path}: {name} is given twice, as {values[name]!r} and {value!r}")
+        values[name] = value
+    return {name.rpartition("ros__parameters.")[2]: value for name, value in values.items()}
 
 
 def parameter_file_text(values: Mapping[str, Any]) -> str:
@@ -79,12 +93,15 @@ def parameter_file_text(values: Mapping[str, Any]) -> str:
     return yaml.safe_dump({"/**": {"ros__parameters": kept}}, default_flow_style=None, sort_keys=False)
 
 
-def _leaves(tree: dict, prefix: str) -> Iterator[tuple[str, Any]]:
-    for key, value in tree.items():
-        if isinstance(value, dict):
-            yield from _leaves(value, f"{prefix}{key}.")
+def _leaves(tree: yaml.MappingNode, prefix: str) -> Iterator[tuple[str, Any]]:
+    for key, node in tree.value:
+        if isinstance(node, yaml.MappingNode):
+            yield from _leaves(node, f"{prefix}{key.value}.")
         else:
-            yield f"{prefix}{key}", value
+            yield (
+                f"{prefix}{key.value}",
+                "" if node.value == "" else SafeConstructor().construct_document(node),
+            )
 
 
 def _replaced(settings: Any, values: Mapping[str, Any], prefix: str) -> Any:

@@ -11,6 +11,7 @@ from rail_bev_ros.resources import shipped
     [
         "/**:\n  ros__parameters:\n    use_sim_time: true\n    lidar:\n      pose: [0, 0, 2, 0, 1e-2, 0]\n",
         "rail:\n  onboard:\n    ros__parameters:\n      lidar.pose: [0.0, 0.0, 2.0, 0.0, 0.01, 0.0]\n",
+        "lidar:\n  pose: [0, 0, 2, 0, 0.01, 0]\ntrain:\n  # reaction_s: 3\nlidar:\n  deskew: false\nmodel:\n",
         "\ufefflidar: {pose: [0, 0, 2, 0, 0.01, 0]}\r\nnode: {anything: 1}\r\n",
     ],
 )
@@ -33,6 +34,11 @@ def test_parameter_files_as_people_write_them(tmp_path, text):
         ("lidar: {deskew: 3}", "true or false"),
         ("lidar: {extra_topics: /a}", "a list"),
         ("train: {body_boxes: [0, 1, -1, 1, 0, 1]}", "minima"),
+        ("train:\n  front_offset_m:\n", "front_offset_m: expected a finite number"),
+        ("lidar:\n  pose:\n", "lidar.pose: expected a list"),
+        ("train: {reaction_s: 3}\ntrain.reaction_s: 1", "train.reaction_s is given twice, as 3 and 1"),
+        ("", "empty"),
+        ("&loop {lidar: *loop}", "not valid YAML"),
         ("lidar: [", "not valid YAML"),
         ("just words", "names with values"),
     ],
