@@ -6,8 +6,8 @@ from scipy.spatial import cKDTree
 from rail_bev_ros.geometry.classes import RailClass
 from rail_bev_ros.geometry.corridor import Corridor
 from rail_bev_ros.geometry.profiles import Profile
-from rail_bev_ros.mapping.evidence import clusters, voxels
 from rail_bev_ros.mapping.features import Encroachment
+from rail_bev_ros.mapping.grouping import clusters, voxels
 from rail_bev_ros.mapping.track_pieces import Piece
 
 FLOOR_M = 0.15  # above rail top: below it lie ballast shoulders, check rails and crossings

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from rail_bev_ros.geometry.classes import RailClass
-from rail_bev_ros.mapping.evidence import clusters, voxels
 from rail_bev_ros.mapping.features import MappedTrack, Mast
+from rail_bev_ros.mapping.grouping import clusters, voxels
 from rail_bev_ros.mapping.survey import Survey
 
 COLUMN_RADIUS_M = 0.4

@@ -6,7 +6,8 @@ from itertools import product
 
 import numpy as np
 
-from rail_bev_ros.mapping.evidence import Evidence, voxels
+from rail_bev_ros.mapping.evidence import Evidence
+from rail_bev_ros.mapping.grouping import voxels
 from rail_bev_ros.mapping.rail_pairs import BIN_M, Arc, Fit, RailPairs
 from rail_bev_ros.mapping.traces import STEP_M, Step, Trace, join_traces, select_tracks
 
