@@ -15,7 +15,7 @@ def shared(folder: str) -> list[tuple[str, list[str]]]:
 
 setup(
     name=NAME,
-    version="0.1.0",
+    version="0.2.0",
     description="Railway perception from LiDAR and camera: rails, obstacles, clear distance and line maps",
     license="Apache-2.0",
     packages=find_packages(include=[NAME, f"{NAME}.*"]),

@@ -30,12 +30,8 @@ def fast_dtype(device: torch.device) -> torch.dtype:
 def keep_freed_memory() -> None:
     """Stop glibc from returning each frame's buffers to the kernel, only to fault them in again."""
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
+        trim_threshold, mmap_threshold, fast_bins = -1, -3, 1
         ctypes.CDLL(None).mallopt(trim_threshold, 512 << 20)
         ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
-
-
-def release_freed_memory() -> None:
-    """Return the heap's holes to the kernel: tensors of ever-changing sizes leave gigabytes of them."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
+        # The scraps that aligning leaves would sit in these bins, and keep freed tensors from joining up.
+        ctypes.CDLL(None).mallopt(fast_bins, 0)

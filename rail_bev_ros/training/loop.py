@@ -14,7 +14,7 @@ import torch
 import torch.distributed as distributed
 from torch import Tensor, nn
 
-from rail_bev_ros.devices import choose_device, keep_freed_memory, release_freed_memory
+from rail_bev_ros.devices import choose_device, keep_freed_memory
 from rail_bev_ros.errors import InputError
 from rail_bev_ros.io.atomic import atomic_file
 from rail_bev_ros.training.optimisers import make_optimisers
@@ -106,7 +106,6 @@ def train(task: Task, settings: LoopSettings) -> int:
                 task.save(settings.out)
                 _write_checkpoint(checkpoint, model, optimisers, step, elapsed_s)
                 saved_s = elapsed_s
-                release_freed_memory()
 
     if report:
         report.curves.close()
