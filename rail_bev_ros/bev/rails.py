@@ -16,6 +16,8 @@ _LONGEST_BRIDGE, _CURVATURE_ERROR = 26, 1 / 1500
 _LONGEST_TURNOUT_M = 35.0
 # How much the bend of y, z and roll may change from one station to the next.
 _JERK = np.array([1.2e-3, 4e-4, 1e-4])
+# Stiffer fits of y, and by how many deviations one may leave the supple fit.
+_STIFFER, _STIFF_WITHIN = (4e-5, 3e-4), 2.0
 
 
 def fit_tracks(ego: np.ndarray, others: np.ndarray, gauge_m: float) -> list[Track]:
@@ -114,12 +116,26 @@ def _smooth(points: np.ndarray, jerk: np.ndarray) -> np.ndarray:
     line = np.empty((station[-1] + 1, 6))
     line[:, X] = points[0, X] + STATION_M * np.arange(len(line))
     for field, sigma in enumerate((points[:, SIGMA_Y] * 1, points[:, SIGMA_Z] * 1, points[:, SIGMA_Z] / 3)):
-        weights, values = np.zeros(len(line)), np.zeros(len(line))
-        weights[station], values[station] = (jerk[field] / sigma) ** 2, points[:, Y + field]
-        line[:, Y + field] = _whittaker(values, weights)
+        line[:, Y + field] = _whittaker(station, points[:, Y + field], (jerk[field] / sigma) ** 2)
     line[:, 4] = _bridged(np.interp(line[:, X], points[:, X], points[:, SIGMA_Y]))
     line[:, 5] = np.interp(line[:, X], points[:, X], points[:, SIGMA_Z])
+    _stiffen(line, station, points)
     return line
+
+
+@njit(cache=True)
+def _stiffen(line: np.ndarray, station: np.ndarray, points: np.ndarray) -> None:
+    """Take the stiffest y that the deviations allow, and widen them to cover what that smoothed away.
+
+    The network errs alike over tens of metres, above all where it is unsure, and most track is one long arc.
+    """
+    sigma = points[:, SIGMA_Y] * np.sqrt(points[:, SIGMA_Y] / 0.03)
+    for jerk in _STIFFER:
+        y = _whittaker(station, points[:, Y], (jerk / sigma) ** 2)
+        moved = np.abs(y - line[:, Y])
+        if (moved < _STIFF_WITHIN * line[:, 4]).all():
+            line[:, Y], line[:, 4] = y, np.maximum(line[:, 4], moved)
+            return
 
 
 @njit(cache=True)
@@ -137,11 +153,11 @@ def _bridged(sigma: np.ndarray) -> np.ndarray:
 
 
 @njit(cache=True)
-def _whittaker(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Minimise the weighted squared error plus the squared third differences, by banded elimination."""
-    count, difference = len(values), (-1.0, 3.0, -3.0, 1.0)
+def _whittaker(station: np.ndarray, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Minimise the weighted squared error at each `station` plus all squared third differences."""
+    count, difference = station[-1] + 1, (-1.0, 3.0, -3.0, 1.0)
     band, solution = np.zeros((count + 3, 4)), np.zeros(count + 3)
-    band[:count, 0], solution[:count] = weights, weights * values
+    band[station, 0], solution[station] = weights, weights * values
     for first in range(count - 3):
         for a in range(4):
             for b in range(a, 4):

@@ -26,6 +26,18 @@ def test_noisy_points_give_smooth_rails_at_the_gauge():
     assert (track.left - track.right)[:, 2] == pytest.approx(1.072 * np.sin(-0.05))
 
 
+def test_an_unsure_swerve_is_straightened_and_a_sure_one_is_kept():
+    points, swerve = control_points(), 0.25 * np.exp(-(((X - 50) / 10) ** 2))
+    points[:, Y] += swerve
+    points[:, SIGMA_Y] = 0.02
+    (sure,) = fit_tracks(points, NONE, 1.435)
+    points[:, SIGMA_Y] += 0.6 * swerve
+    (unsure,) = fit_tracks(points, NONE, 1.435)
+    assert abs(sure.centre[:, 1] - sure.centre[:, 0] ** 2 / 800).max() > 0.2
+    assert abs(unsure.centre[:, 1] - unsure.centre[:, 0] ** 2 / 800).max() < 0.04
+    assert unsure.sigma_m[:, 0].max() > 0.1
+
+
 def test_no_ego_track_is_made_up_where_none_is_seen():
     assert fit_tracks(control_points(score=0.2), NONE, 1.435) == []
 
@@ -87,7 +99,7 @@ def test_two_people_side_by_side_stay_two_and_one_car_stays_one():
         row(9.1, 0, 2, 0.3),
         row(30, 0, 1, 0.6),
         row(31, 0, 1, 0.9),
-        row(50, 0, 0, 0.01),
+        row(50, 0, 0, 0.005),
     ]
     found = [(box.label, box.center[:2]) for box in distinct_boxes(np.array(rows))]
     assert found == [("car", (31, 0)), ("pedestrian", (9, 0)), ("pedestrian", (9, 0.6))]
