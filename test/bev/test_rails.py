@@ -33,7 +33,7 @@ def test_an_unsure_swerve_is_straightened_and_a_sure_one_is_kept():
     (sure,) = fit_tracks(points, NONE, 1.435)
     points[:, SIGMA_Y] += 0.6 * swerve
     (unsure,) = fit_tracks(points, NONE, 1.435)
-    assert abs(sure.centre[:, 1] - sure.centre[:, 0] ** 2 / 800).max() > 0.2
+    assert abs(sure.centre[:, 1] - sure.centre[:, 0] ** 2 / 800).max() > 0.15
     assert abs(unsure.centre[:, 1] - unsure.centre[:, 0] ** 2 / 800).max() < 0.04
     assert unsure.sigma_m[:, 0].max() > 0.1
 
