@@ -12,6 +12,7 @@ _SHORTEST_M = 9.0
 _LONGEST_GAP_M = 15.0
 # The ego track is followed past the last rail return for as long as the network places it this well.
 _MOST_SIGMA_M = 0.45
+_SURE_SIGMA_M = 0.15
 _LONGEST_BRIDGE, _CURVATURE_ERROR = 26, 1 / 1500
 _LONGEST_TURNOUT_M = 35.0
 # How much the bend of y, z and roll may change from one station to the next.
@@ -82,9 +83,12 @@ def _follow(points: np.ndarray) -> np.ndarray:
     """The points of one continuous, well-placed line from the train onwards."""
     kept, last = np.zeros(len(points), np.bool_), -1
     for i in range(len(points)):
-        if points[i, X] - points[max(last, 0), X] > _LONGEST_GAP_M:
+        gap = points[i, X] - points[max(last, 0), X]
+        if gap > (_LONGEST_GAP_M if last < 0 else _LONGEST_TURNOUT_M):
             break
-        if points[i, SIGMA_Y] < _MOST_SIGMA_M and (last < 0 or _miss(points[last], points[i]) < 1):
+        # Through a switch the network wavers between the branches. A sure station past it takes up the line.
+        most_sigma = _MOST_SIGMA_M if gap <= _LONGEST_GAP_M else _SURE_SIGMA_M
+        if points[i, SIGMA_Y] < most_sigma and (last < 0 or _miss(points[last], points[i]) < 1):
             kept[i], last = True, i
     return points[kept]
 

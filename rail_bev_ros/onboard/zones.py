@@ -146,6 +146,8 @@ def _place(
         elif sure and depth > excused + BOX_SLACK_M + BOX_SIGMAS * sigma[j, 0]:
             zone = IN_GAUGE
         else:
-            zone = IN_DOUBT if depth > (excused or -sigma[j, 0]) else NEAR
+            # A box that is probably nothing gets no benefit of the track's doubt on top of its own.
+            leeway = sigma[j, 0] if row[SCORE] >= SURE_SCORE else 0.0
+            zone = IN_DOUBT if depth > (excused or -leeway) else NEAR
         if zone < row[ZONE] and (route == 0 or zone < OUTSIDE):
             row[ZONE], row[FROM], row[ROUTE] = zone, max(along - ahead, 0.0), route

@@ -49,6 +49,16 @@ def test_the_ego_track_ends_where_it_jumps_or_is_lost(field, change):
     assert fit_tracks(points, NONE, 1.435)[0].centre[-1, 0] == pytest.approx(59.2)
 
 
+@pytest.mark.parametrize(("sigma_past_m", "ends_m"), [(0.05, 129.6), (0.3, 19.2)])
+def test_only_sure_stations_carry_the_ego_track_past_a_switch(sigma_past_m, ends_m):
+    points = control_points()
+    points[X > 20, SIGMA_Y] = 0.8
+    points[X > 45, SIGMA_Y] = sigma_past_m
+    x, y, _ = fit_tracks(points, NONE, 1.435)[0].centre.T
+    assert x[-1] == pytest.approx(ends_m)
+    assert y == pytest.approx(x**2 / 800, abs=1e-3)
+
+
 def test_one_stray_station_does_not_bend_the_ego_track():
     points = control_points()
     points[20, Y] += 4

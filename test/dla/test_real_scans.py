@@ -111,7 +111,6 @@ def test_survey_rails(survey):
     assert near > 0.8 and covered > 0.8
 
 
-@pytest.mark.xfail(reason="the shipped weights call stretches of wire building, and mast heads vegetation")
 def test_survey_wires_and_portals(survey):
     along, across, z, labels = survey
     overhead = (z > -2.3) & (across > 1) & (across < 25)

@@ -157,6 +157,12 @@ def test_a_recognised_person_blocks_though_lying_lower_than_the_rails(empty):
     assert (unsure.state, unsure.clear_m) == ("clear", pytest.approx(24.15))
 
 
+@pytest.mark.parametrize(("y", "score", "ends"), [(2.1, 0.9, True), (2.1, 0.4, False), (1.7, 0.4, True)])
+def test_a_weak_box_ends_clear_only_if_it_touches_the_profile(empty, y, score, ends):
+    status = judge(empty, [track(sigma=lambda x: np.minimum(x / 100, 0.3))], [person(30, y, score)]).status
+    assert status.state == "clear" and (status.clear_m < 31) == ends
+
+
 def test_equipment_at_the_edge_is_excused_but_a_person_there_is_not(empty):
     lever = Box("obstacle", 0.99, (13, -1.85, 0.2), (1.0, 0.7, 0.7), 0.0)
     assert judge(empty, boxes=[lever]).status.clear_m > 100
