@@ -25,8 +25,10 @@ ZONE_NAMES = ("in_gauge", "near", "near", "outside", "beyond_track")
 
 BOX_SLACK_M = 0.15  # A box is drawn loosely around its object; the points catch whatever this lets through.
 BOX_SIGMAS = 2.0
-# What a box must score to block with no intrusion to confirm it. Weeds look much like low debris.
-SURE_SCORE, SURE_DEBRIS_SCORE = 0.5, 0.7
+# What a box must score to block with no intrusion to confirm it. Weeds look much like low debris, and
+# like someone lying down. A box that scores less still ends `clear_m`.
+SURE_SCORE, SURE_DEBRIS_SCORE, SURE_LYING_SCORE = 0.5, 0.7, 0.9
+LYING_HEIGHT_M = 0.65
 SURE_WITHIN_M = 160.0  # Farther out a box rests on a handful of points, so they must intrude too.
 _KIND = {label: float(kind) for kind, label in enumerate(KINDS)}
 _CAR, _OBSTACLE, _UNCLASSIFIED = _KIND["car"], _KIND["obstacle"], _KIND[UNCLASSIFIED]
@@ -138,7 +140,8 @@ def _place(
         depth = min(side, corners[-1, 1] - bottom, np.inf if top > -0.15 - 2 * sigma[j, 1] else top)
         # `obstacle` says no more of a thing than its points do, and levers and signs stand right at the edge.
         excused = margin + BOX_SLACK_M if row[LABEL] == _OBSTACLE else 0.0
-        sure = along < SURE_WITHIN_M and row[SCORE] >= (SURE_DEBRIS_SCORE if excused else SURE_SCORE)
+        least = SURE_LYING_SCORE if row[HEIGHT] < LYING_HEIGHT_M else SURE_SCORE
+        sure = along < SURE_WITHIN_M and row[SCORE] >= (SURE_DEBRIS_SCORE if excused else least)
         if along - ahead > length:
             zone = BEYOND_TRACK
         elif along + ahead < 0 or depth < -near - sigma[j, 0]:

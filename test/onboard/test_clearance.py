@@ -157,6 +157,11 @@ def test_a_recognised_person_blocks_though_lying_lower_than_the_rails(empty):
     assert (unsure.state, unsure.clear_m) == ("clear", pytest.approx(24.15))
 
 
+def test_what_may_be_a_lying_person_or_weeds_ends_clear_without_blocking(empty):
+    status = judge(empty, boxes=[Box("pedestrian", 0.8, (30, 0, 0), (1.8, 0.5, 0.4), 0.0)]).status
+    assert (status.state, status.clear_m) == ("clear", pytest.approx(29.1, abs=0.01))
+
+
 @pytest.mark.parametrize(("y", "score", "ends"), [(2.1, 0.9, True), (2.1, 0.4, False), (1.7, 0.4, True)])
 def test_a_weak_box_ends_clear_only_if_it_touches_the_profile(empty, y, score, ends):
     status = judge(empty, [track(sigma=lambda x: np.minimum(x / 100, 0.3))], [person(30, y, score)]).status
