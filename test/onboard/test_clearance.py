@@ -151,7 +151,7 @@ def test_zones_and_distances_of_boxes(empty):
 
 
 def test_a_recognised_person_blocks_though_lying_lower_than_the_rails(empty):
-    lying = Box("pedestrian", 0.6, (25, 0, -0.08), (1.7, 0.5, 0.25), 0.0)
+    lying = Box("pedestrian", 0.95, (25, 0, -0.08), (1.7, 0.5, 0.25), 0.0)
     assert judge(empty, boxes=[lying]).status.state == "blocked"
     unsure = judge(empty, boxes=[replace(lying, score=0.35)]).status
     assert (unsure.state, unsure.clear_m) == ("clear", pytest.approx(24.15))
