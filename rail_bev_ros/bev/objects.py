@@ -44,10 +44,11 @@ class ObjectHead(nn.Module):
     first_y_m: Final[float] = FIRST_Y_M
     columns: Final[int] = COLUMNS
     classes: Final[int] = len(LABELS)
+    samples: Final[int] = 48
 
     def __init__(self) -> None:
         super().__init__()
-        self.windows = Windows(48)
+        self.windows = Windows(self.samples)
         self.embed = nn.Sequential(
             nn.Linear(24, 64), nn.ReLU(inplace=True), nn.Linear(64, 64), nn.ReLU(inplace=True)
         )
@@ -96,9 +97,11 @@ class ObjectHead(nn.Module):
             4,
         )
         dtype = self.own.weight.dtype
-        each = self.embed(described.to(dtype))
-        whole = self.whole((self._pooled(each) * filled).flatten(2))
-        shape = self._pooled(self.describe(self.own(each).add_(whole[:, :, None, None]).relu_())) * filled
+        # An update in place of a view costs backward several copies, so the samples are kept as plain rows.
+        each = self.embed(described.flatten(0, 3).to(dtype))
+        whole = self.whole(self._pooled(each, filled).flatten(2))
+        each = self.own(each).unflatten(0, [-1, 3 * self.samples]) + whole.flatten(0, 1)[:, None]
+        shape = self._pooled(self.describe(each.flatten(0, 1).relu()), filled)
 
         context = dense.features.permute(0, 2, 3, 1)[frame, row, column]
         if self.training:
@@ -118,6 +121,10 @@ class ObjectHead(nn.Module):
         boxes = torch.cat([xy, box[..., 2:3] + floor[..., None] + 0.8, box[..., 3:6], yaw], 2)
         return Candidates(middle, guess, logits, boxes)
 
-    def _pooled(self, features: Tensor) -> Tensor:
-        """The maximum over each window. Keeping the winners makes backward cheap and forward slow."""
-        return features.max(3)[0] if self.training else features.amax(3)
+    def _pooled(self, features: Tensor, filled: Tensor) -> Tensor:
+        """The maximum (B, K, 3, C) over each window of the samples' `features` (N, C)."""
+        windows = features.view(1, -1, self.samples, features.shape[1])
+        if self.training:
+            # Keeping the winners makes backward cheap and forward slow.
+            windows = functional.max_pool2d(windows.permute(0, 3, 1, 2), (1, self.samples)).permute(0, 2, 3, 1)
+        return windows.amax(2).view(filled.shape[0], -1, 3, features.shape[1]) * filled

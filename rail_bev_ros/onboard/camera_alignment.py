@@ -12,7 +12,7 @@ CHECK_EVERY = 10
 AGREEING_CHECKS = 3
 _COLUMNS = 96
 _FAR_CELLS = 5  # With a right calibration, real and simulated frames peak within 3 cells.
-_SURE_CORRELATION = 0.13
+_MOST_RIVAL = 0.8  # Of the best agreement, whose own size varies threefold between scenes.
 
 
 class AlignmentWatch:
@@ -61,11 +61,12 @@ def misalignment(points: np.ndarray, image: np.ndarray, camera: Camera) -> np.nd
     agreement = cv2.matchTemplate(padded, depth_edges, cv2.TM_CCORR)
     _, best, _, (column, row) = cv2.minMaxLoc(agreement)
     shift = np.array([column - across, row - down])
-    if best < _SURE_CORRELATION:
+    rivals = agreement[:, np.abs(np.arange(agreement.shape[1]) - column) > 3]
+    if rivals.max() >= _MOST_RIVAL * best:
         return None
     if np.abs(shift).max() < _FAR_CELLS:
         return np.zeros(2)
-    return shift if agreement[down - 2 : down + 3, across - 2 : across + 3].max() < 0.65 * best else None
+    return shift if agreement[down - 2 : down + 3, across - 2 : across + 3].max() < 0.5 * best else None
 
 
 def _contrast(edges: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor, nn
 
+from rail_bev_ros.devices import fast_dtype
 from rail_bev_ros.errors import InputError
 
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
@@ -49,7 +50,7 @@ def _orthogonalise(matrices: Tensor) -> Tensor:
         return _orthogonalise(matrices.mT).mT
     a, b, c = _NEWTON_SCHULZ
     x = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-9)
-    x = x.bfloat16() if x.is_cuda else x
+    x = x if fast_dtype(x.device) == torch.float32 else x.bfloat16()
     for _ in range(5):
         gram = x @ x.mT
         x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
