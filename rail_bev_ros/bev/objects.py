@@ -126,5 +126,7 @@ class ObjectHead(nn.Module):
         windows = features.view(1, -1, self.samples, features.shape[1])
         if self.training:
             # Keeping the winners makes backward cheap and forward slow.
-            windows = functional.max_pool2d(windows.permute(0, 3, 1, 2), (1, self.samples)).permute(0, 2, 3, 1)
+            windows = functional.max_pool2d(windows.permute(0, 3, 1, 2), (1, self.samples)).permute(
+                0, 2, 3, 1
+            )
         return windows.amax(2).view(filled.shape[0], -1, 3, features.shape[1]) * filled

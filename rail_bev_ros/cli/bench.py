@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.table import Table
 
 from rail_bev_ros.cli.options import Device, Model
+from rail_bev_ros.cli.terminal import counted
 from rail_bev_ros.errors import InputError
 
 bench = typer.Typer()
@@ -47,6 +48,22 @@ def bench_realism(
         for what, simulated, real in compare_with_osdar23(frames):
             table.add_row(what, f"{simulated:.0f}", f"{real:.0f}", f"{simulated / real:.2f}")
     Console().print(table)
+
+
+@bench.command("precision")
+def bench_precision(
+    frames: Annotated[int, typer.Option(min=1, help="Benchmark frames to score on.")] = 500,
+    device: Device = "auto",
+    model: Model = None,
+) -> None:
+    """Score the same frames in float32 and in this device's 16-bit format."""
+    from rail_bev_ros.evaluation.onboard import simulated_samples
+    from rail_bev_ros.evaluation.onboard_report import headline
+    from rail_bev_ros.evaluation.precision import scores_by_format
+
+    samples = counted(simulated_samples(frames), frames, "Scoring")
+    for name, metrics in scores_by_format(samples, model, device).items():
+        print(f"{name}: {headline(metrics)}")
 
 
 @bench.command("lead")

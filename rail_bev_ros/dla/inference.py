@@ -8,18 +8,22 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.fusion import fuse_linear_bn_eval
 
+from rail_bev_ros.devices import fast_dtype
 from rail_bev_ros.dla.blocks import Block, BlockStack, Neighbourhood
 from rail_bev_ros.dla.network import Context, RailDlaNet
 from rail_bev_ros.dla.pooling import Edges, kernels_for, pool_reference
 
 
-def fused(network: RailDlaNet, device: torch.device) -> RailDlaNet:
-    """A copy for inference alone: norms folded away, five kernels a block, float16 on a GPU."""
+def fused(network: RailDlaNet, device: torch.device, half: bool = True) -> RailDlaNet:
+    """A copy for inference alone: norms folded away, and five kernels a block.
+
+    `half` allows 16 bits on hardware with them.
+    """
     network = copy.deepcopy(network).eval().requires_grad_(False)
     _rewrite(network, _fuse)
     for module in network.to(device).modules():
-        if isinstance(module, nn.Linear) and device.type == "cuda":
-            module.half()
+        if isinstance(module, nn.Linear) and half:
+            module.to(fast_dtype(device))
     return network
 
 

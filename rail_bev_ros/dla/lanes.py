@@ -1,7 +1,7 @@
 """Sixteen float32 lanes as a Numba value, with +, -, *, `larger` and `smaller`.
 
 Left to itself the compiler keeps a pooling loop's running maximum in memory. Explicit vectors keep it
-in registers, on any processor that LLVM knows.
+in registers, on any processor that LLVM knows. NumPy has no bfloat16, so an array of uint16 stands for it.
 """
 
 import operator
@@ -15,6 +15,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 LANES = 16
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
+_WORDS, _HALF_WORDS = (ir.VectorType(ir.IntType(bits), LANES) for bits in (32, 16))
 _FAST = ("fast",)
 # Callers do not pass the typing context, which Numba's own annotations do not know.
 _intrinsic: Any = intrinsic
@@ -38,15 +39,18 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     kind = signature.args[0]
     array = context.make_array(kind)(context, builder, arguments[0])
     pointer = cgutils.get_item_pointer(context, builder, kind, array, arguments[1:3])
-    return builder.bitcast(pointer, _VECTOR.as_pointer())
+    return builder.bitcast(pointer, (_HALF_WORDS if kind.dtype == types.uint16 else _VECTOR).as_pointer())
 
 
 @_intrinsic
 def load(typing: Any, array: Any, row: Any, column: Any) -> Any:
-    """array[row, column : column + LANES] of a contiguous float32 array, unchecked."""
+    """array[row, column : column + LANES] of a contiguous float32 or bfloat16 array, unchecked."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, signature, arguments), align=4)
+        value = builder.load(_address(context, builder, signature, arguments), align=2)
+        if array.dtype == types.uint16:
+            value = builder.bitcast(builder.shl(builder.zext(value, _WORDS), _WORDS([16] * LANES)), _VECTOR)
+        return value
 
     return _lanes(array, types.intp, types.intp), emit
 
@@ -54,7 +58,11 @@ def load(typing: Any, array: Any, row: Any, column: Any) -> Any:
 @_intrinsic
 def store(typing: Any, array: Any, row: Any, column: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[3], _address(context, builder, signature, arguments), align=4)
+        stored = arguments[3]
+        if array.dtype == types.uint16:
+            rounded = builder.add(builder.bitcast(stored, _WORDS), _WORDS([0x8000] * LANES))
+            stored = builder.trunc(builder.lshr(rounded, _WORDS([16] * LANES)), _HALF_WORDS)
+        builder.store(stored, _address(context, builder, signature, arguments), align=2)
 
     return types.void(array, types.intp, types.intp, _lanes), emit
 

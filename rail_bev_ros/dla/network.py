@@ -96,9 +96,19 @@ class Descent(nn.Module):
 
     def forward(self, features: Tensor, stage: Stage) -> Tensor:
         members = self.activate(self.mix(features).add_(self.place(_placement(stage, features))))
-        return self.widen(
-            stage.filled(torch.segment_reduce(members, "max", offsets=stage.starts, unsafe=True))
-        )
+        return self.widen(stage.filled(strongest(members, stage)))
+
+
+def strongest(members: Tensor, stage: Stage) -> Tensor:
+    """The maximum (N, C) over each cell's members (M, C)."""
+    if not members.requires_grad:
+        return torch.segment_reduce(members, "max", offsets=stage.starts, unsafe=True)
+    # That operator shares a gradient between equal maxima only if it is positive. In 16 bits they are
+    # common, and the bias drives the features ever higher.
+    cells = members.new_zeros(len(stage.points), members.shape[1])
+    return cells.scatter_reduce(
+        0, stage.owner[:, None].expand_as(members), members, "amax", include_self=False
+    )
 
 
 def _placement(stage: Stage, like: Tensor) -> Tensor:

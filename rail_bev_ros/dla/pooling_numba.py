@@ -1,4 +1,4 @@
-"""The CPU kernels of `pooling`. They work in float32, channels innermost so that the loop vectorises."""
+"""The CPU kernels of `pooling`. Features are float32 or bfloat16, and the arithmetic is float32."""
 
 from typing import Any
 
@@ -17,19 +17,19 @@ _STEP = 0.03
 
 
 def forward(features: Tensor, edges: Edges) -> tuple[Tensor, Tensor]:
-    pooled, winners = torch.empty(features.shape), torch.empty(features.shape)
-    _pool(_arrays(features, edges), pooled.numpy(), winners.numpy(), False)
-    return pooled.to(features.dtype), winners.byte()
+    pooled, winners = torch.empty_like(features), torch.empty_like(features)
+    _pool(_arrays(features, edges), _array(pooled), _array(winners), False)
+    return pooled, winners.byte()
 
 
 def accumulate(total: Tensor, features: Tensor, edges: Edges, norm: Tensor) -> None:
-    """total += norm[0] * pooled + norm[1], in place; `total` is contiguous float32."""
-    _pool(_arrays(features, edges), total.numpy(), norm.numpy(), True)
+    """total += norm[0] * pooled + norm[1], in place; `total` is contiguous."""
+    _pool(_arrays(features, edges), _array(total), _array(norm), True)
 
 
 def activate(hidden: Tensor, bias: Tensor) -> Tensor:
     """GELU(hidden + bias), in place on a contiguous (N, C)."""
-    _activate(hidden.numpy(), bias[None].numpy())
+    _activate(_array(hidden), _array(bias[None]))
     return hidden
 
 
@@ -39,13 +39,17 @@ def backward(
     by_features, by_gate = torch.zeros(features.shape), torch.zeros(edges.gate.shape)
     by_code = torch.zeros(edges.code.shape)
     outputs = (by_features.numpy(), by_gate.numpy(), by_code.numpy())
-    _backward(_arrays(features, edges), gradient.float().contiguous().numpy(), winners.numpy(), *outputs)
+    _backward(_arrays(features.float(), edges), _array(gradient), winners.numpy(), *outputs)
     return by_features.to(features.dtype), by_gate, by_code
 
 
+def _array(tensor: Tensor) -> np.ndarray:
+    tensor = tensor.detach().contiguous()
+    return (tensor.view(torch.uint16) if tensor.dtype == torch.bfloat16 else tensor).numpy()
+
+
 def _arrays(features: Tensor, edges: Edges) -> tuple[np.ndarray, ...]:
-    tensors = (features.float(), edges.neighbours, edges.offsets, edges.gate, edges.code)
-    return tuple(tensor.detach().contiguous().numpy() for tensor in tensors)
+    return tuple(map(_array, (features, edges.neighbours, edges.offsets, edges.gate, edges.code)))
 
 
 @njit(fastmath=True, inline="always")
@@ -107,15 +111,18 @@ def _backward(
     by_code: np.ndarray,
 ) -> None:
     features, neighbours, offsets, gate, code = inputs
-    # For each channel's winning edge: its offset, the gated gradient, and the neighbour's feature.
+    # For each channel's winning edge: its offset, its gate and the neighbour's feature. The last two
+    # make way for the gradients that go back along it.
     won = np.empty((5, features.shape[1]), np.float32)
     for i in range(len(features)):
         for c in range(features.shape[1]):
             k = winners[i, c]
             won[0, c], won[1, c], won[2, c] = offsets[i, k, 0], offsets[i, k, 1], offsets[i, k, 2]
-            won[3, c], won[4, c] = gate[i, k] * gradient[i, c], features[np.uint32(neighbours[i, k]), c]
+            won[3, c], won[4, c] = gate[i, k], features[np.uint32(neighbours[i, k]), c]
         for c in range(0, features.shape[1], LANES):
-            x, y, z, gated = load(won, 0, c), load(won, 1, c), load(won, 2, c), load(won, 3, c)
+            x, y, z = load(won, 0, c), load(won, 1, c), load(won, 2, c)
+            gated = load(won, 3, c) * load(gradient, i, c)
+            store(won, 3, c, gated)
             code_in = load(code, 3, c) + x * load(code, 0, c) + y * load(code, 1, c) + z * load(code, 2, c)
             # A central difference of GELU's polynomial needs no exponential.
             rise = _gelu(code_in + spread(_STEP)) - _gelu(code_in - spread(_STEP))

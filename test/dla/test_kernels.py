@@ -45,6 +45,12 @@ def test_numba_pooling_matches_the_reference_both_ways(size, count, width):
     assert max(errors.values()) < 5e-3, errors
 
 
+def test_numba_pooling_reads_and_writes_bfloat16():
+    features, edges = random_edges(300, 24, 64, CPU)
+    errors = pooling_errors(pooling_numba, features.bfloat16(), edges)
+    assert max(errors.values()) < 5e-3, errors
+
+
 @pytest.mark.skipif(not find_spec("triton"), reason="Triton is not installed")
 def test_triton_kernels_match_in_the_interpreter():
     environment = {**os.environ, "TRITON_INTERPRET": "1"}

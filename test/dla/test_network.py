@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from rail_bev_ros.dla.checkpoint import load_model, save_model
 from rail_bev_ros.dla.inference import fused, printed
 from rail_bev_ros.dla.intensity import normalise, robust_limits
 from rail_bev_ros.dla.losses import LossSettings, Objective, overlap_loss, spatial_loss
-from rail_bev_ros.dla.network import RailDlaNet
+from rail_bev_ros.dla.network import RailDlaNet, strongest
 from rail_bev_ros.dla.pyramid import build_pyramid
 from rail_bev_ros.dla.segmenter import Segmenter
 from rail_bev_ros.dla.settings import PRESETS, RAIL_CLASSES, UNLABELLED, NetworkSettings, PointClass
@@ -47,12 +48,29 @@ def test_large_is_the_papers_shape():
     assert sum(weight.numel() for weight in network.parameters()) == pytest.approx(29.8e6, rel=0.01)
 
 
-@pytest.mark.parametrize(("settings", "rewrite"), [(PAPER, fused), (PAPER, printed), (COMPACT, fused)])
-def test_rewritten_networks_give_the_same_logits(settings, rewrite):
+@pytest.mark.parametrize("settings", [PAPER, COMPACT])
+@pytest.mark.parametrize(("rewrite", "within"), [(partial(fused, half=False), 0.01), (fused, 0.06)])
+def test_fused_networks_give_the_same_logits(settings, rewrite, within):
+    assert _logit_error(settings, rewrite) < within
+
+
+def test_the_printed_form_gives_the_same_logits():
+    assert _logit_error(PAPER, printed) < 0.01
+
+
+def _logit_error(settings, rewrite):
     network, pyramid = stirred(settings), build_pyramid(terrain(800), settings)
     with torch.no_grad():
         expected, found = network(pyramid)[0], rewrite(network, CPU)(pyramid)[0]
-    assert (expected - found).abs().max() < 0.01 * expected.std()
+    return (expected - found).abs().max() / expected.std()
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_equal_members_share_their_cells_gradient(sign):
+    stage = build_pyramid(terrain(800), COMPACT).stages[-1]
+    members = torch.ones(len(stage.owner), 16, requires_grad=True)
+    (sign * strongest(members, stage)).sum().backward()
+    assert torch.allclose(members.grad[:, 0], sign / stage.starts.diff()[stage.owner])
 
 
 def test_edge_code_is_linear_then_batch_norm():
