@@ -12,9 +12,9 @@ _SHORTEST_M = 9.0
 _LONGEST_GAP_M = 15.0
 # The ego track is followed past the last rail return for as long as the network places it this well.
 _MOST_SIGMA_M = 0.45
-_SURE_SIGMA_M = 0.15
+_SURE_SIGMA_M, _FULL_WORTH_SIGMA_M = 0.15, 0.05
 _LONGEST_BRIDGE, _CURVATURE_ERROR = 26, 1 / 1500
-_LONGEST_TURNOUT_M = 35.0
+_LONGEST_TURNOUT_M = 42.0  # One of 1 in 12.
 # How much the bend of y, z and roll may change from one station to the next.
 _JERK = np.array([1.2e-3, 4e-4, 1e-4])
 # Stiffer fits of y, and by how many deviations one may leave the supple fit.
@@ -80,16 +80,28 @@ def _miss(last: np.ndarray, point: np.ndarray) -> float:
 
 @njit(cache=True)
 def _follow(points: np.ndarray) -> np.ndarray:
-    """The points of one continuous, well-placed line from the train onwards."""
-    kept, last = np.zeros(len(points), np.bool_), -1
+    """Of the continuous lines from the train onwards, the points of the one with the most sure stations.
+
+    Through a switch the network wavers between the branches, so the first stations to fit may be a dead end.
+    """
+    start, points = points[0, X], points[points[:, SIGMA_Y] < _MOST_SIGMA_M]
+    if not len(points) or points[0, X] - start > _LONGEST_GAP_M:
+        return points[:0]
+    worth, before = np.full(len(points), -np.inf), np.full(len(points), -1)
+    worth[0] = 0
     for i in range(len(points)):
-        gap = points[i, X] - points[max(last, 0), X]
-        if gap > (_LONGEST_GAP_M if last < 0 else _LONGEST_TURNOUT_M):
-            break
-        # Through a switch the network wavers between the branches. A sure station past it takes up the line.
-        most_sigma = _MOST_SIGMA_M if gap <= _LONGEST_GAP_M else _SURE_SIGMA_M
-        if points[i, SIGMA_Y] < most_sigma and (last < 0 or _miss(points[last], points[i]) < 1):
-            kept[i], last = True, i
+        sigma = points[i, SIGMA_Y]
+        longest_gap = _LONGEST_TURNOUT_M if sigma < _SURE_SIGMA_M else _LONGEST_GAP_M
+        for j in range(i - 1, -1, -1):
+            if points[i, X] - points[j, X] > longest_gap:
+                break
+            miss = _miss(points[j], points[i])
+            if miss < 1 and worth[j] - miss**2 > worth[i]:
+                worth[i], before[i] = worth[j] - miss**2, j
+        worth[i] += min(_FULL_WORTH_SIGMA_M / sigma, 1.0)
+    kept, last = np.zeros(len(points), np.bool_), worth.argmax()
+    while last >= 0:
+        kept[last], last = True, before[last]
     return points[kept]
 
 

@@ -59,6 +59,18 @@ def test_only_sure_stations_carry_the_ego_track_past_a_switch(sigma_past_m, ends
     assert y == pytest.approx(x**2 / 800, abs=1e-3)
 
 
+@pytest.mark.parametrize("leaves_at_m", [18, 24, 28])
+def test_unsure_stations_up_the_other_branch_do_not_end_the_ego_track(leaves_at_m):
+    points = control_points(radius=np.inf)
+    astray = (X > 8) & (leaves_at_m > X)
+    points[astray, Y], points[astray, SLOPE] = (X[astray] - 8) / 12, 1 / 12
+    points[astray, SIGMA_Y] = 0.35
+    points[(leaves_at_m < X) & (X < 36), SIGMA_Y] = 0.8
+    x, y, _ = fit_tracks(points, NONE, 1.435)[0].centre.T
+    assert x[-1] > 125
+    assert abs(y).max() < 0.1
+
+
 def test_one_stray_station_does_not_bend_the_ego_track():
     points = control_points()
     points[20, Y] += 4

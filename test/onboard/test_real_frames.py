@@ -52,6 +52,13 @@ def test_what_is_pasted_on_the_track_blocks_at_its_distance(judge, shapes, shape
     assert status.clear_m == pytest.approx(along_m, abs=1)
 
 
+@pytest.mark.parametrize("along_m", range(15, 60, 4))
+def test_a_box_anywhere_on_the_switch_is_found(judge, shapes, along_m):
+    pasted = np.pad(shapes["box"] + (along_m, 0, -0.2), ((0, 0), (0, 1)), constant_values=20)
+    status = judge(OSDAR23, edit=lambda points: np.vstack([points, pasted])).status
+    assert status.blocked_m == pytest.approx(along_m, abs=1)
+
+
 def test_a_shadow_with_no_returns_is_not_clear(judge):
     def behind_a_dark_person(points):
         x, y, z = points[:, :3].T
