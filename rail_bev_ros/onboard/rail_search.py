@@ -5,7 +5,7 @@ from itertools import chain
 
 import numpy as np
 from numba import njit
-from scipy.ndimage import maximum_filter1d
+from scipy.ndimage import maximum_filter1d, uniform_filter
 from scipy.spatial.transform import Rotation
 
 from rail_bev_ros.geometry.frames import make_pose, transform
@@ -34,10 +34,12 @@ def rough_mounts(xyz: np.ndarray, guess: np.ndarray, spacing_m: float) -> Iterat
         wide, apart = maximum_filter1d(ridges, 3), round(spacing_m / _BIN_M)
         # The weaker rail decides, so that a kerb or a cable trough alone scores nothing.
         pairs = np.minimum(wide[:, :-apart], wide[:, apart:]) + 0.1 * (ridges[:, :-apart] + ridges[:, apart:])
-        best = max(pairs.max(), 1e-9)
         lateral = (np.arange(pairs.shape[1]) + (apart + 1) / 2) * _BIN_M - _HALF_WIDTH_M
         away = np.abs(lateral + guess[1, 3])
-        pairs[np.abs(_YAWS - _YAWS[pairs.max(axis=1).argmax()]) > np.radians(10)] = 0
+        # Plants make ridges at every heading, so a pair counts by how far it stands out from its own place.
+        lead = (pairs - uniform_filter(pairs, (41, 21))).max(axis=1)
+        pairs[np.abs(_YAWS - _YAWS[lead.argmax()]) > np.radians(10)] = 0
+        best = max(pairs.max(), 1e-9)
         for _ in range(3):
             strong = pairs.max(axis=0) >= np.maximum(np.where(away < 1.2, 0.3, 0.5) * best, _FEWEST_CHUNKS)
             if not strong.any():
