@@ -35,3 +35,9 @@ def keep_freed_memory() -> None:
         ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
         # The scraps that aligning leaves would sit in these bins, and keep freed tensors from joining up.
         ctypes.CDLL(None).mallopt(fast_bins, 0)
+
+
+def return_freed_memory() -> None:
+    """Hand back the holes in glibc's heap. Kernels cached for each new shape lie between them for good."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from rail_bev_ros.devices import choose_device
+from rail_bev_ros.devices import choose_device, return_freed_memory
 from rail_bev_ros.dla.checkpoint import load_model
 from rail_bev_ros.dla.inference import fused
 from rail_bev_ros.dla.intensity import NO_INTENSITY
@@ -43,6 +43,7 @@ class Segmenter:
         """
         if not len(xyz):
             return np.zeros(0, np.uint8), np.zeros(0, np.float32)
+        return_freed_memory()
         points = torch.full((len(xyz), 4), NO_INTENSITY, device=self.device)
         points[:, :3] = self._upload(xyz)
         if intensity is not None:
