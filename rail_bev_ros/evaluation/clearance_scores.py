@@ -77,6 +77,7 @@ def figures(outcomes: Sequence[Outcome]) -> list[Figure]:
             "standing person blocked, 80 to 150 m, straight", [o.found for o in straight if o.along_m > 80]
         ),
         _share("lying person blocked, to 40 m", [o.found for o in of("lying")], 0.9),
+        _share("clear past a lying person", [o.passed for o in of("lying")]),
         _share("unseen shape of 0.7 to 1.2 m blocked, to 60 m", [o.found for o in of("unseen")], 0.95),
         _share("tree, cable, rock or pallets blocked, to 60 m", [o.found for o in of("other")]),
         _share(

@@ -36,6 +36,8 @@ def test_figures_that_can_be_checked_on_paper():
     measured = [(figure.value, figure.met) for figure in figures(outcomes) if figure.frames]
     assert measured == [(0.25, False), (0.25, False), (0.25, False), (0.25, None), (115, True)]
     assert len(report(outcomes)["failures"]) == 5
+    lying = figures([outcome("lying", "clear", 49), outcome("lying", "clear", 90)])
+    assert {f.name: f.value for f in lying}["clear past a lying person"] == 0.5
 
 
 def test_trials_run_through_the_pipeline():
