@@ -19,14 +19,11 @@ class Segmenter:
 
     `context_m` is the halo a tile needs. Tiles share their cells when their origins differ by multiples of
     `align_m` on every axis. `tile_points` is how many points a call should hold on this device.
-    `half` allows 16 bits on hardware with them.
     """
 
-    def __init__(
-        self, model: Path | RailDlaNet | None = None, device: str = "auto", half: bool = True
-    ) -> None:
+    def __init__(self, model: Path | RailDlaNet | None = None, device: str = "auto") -> None:
         self.device = choose_device(device)
-        self.network = fused(model if isinstance(model, RailDlaNet) else load_model(model), self.device, half)
+        self.network = fused(model if isinstance(model, RailDlaNet) else load_model(model), self.device)
         settings = self.network.settings
         self.classes = self.network.classes
         self.cell_m, self.align_m, self.context_m = settings.grids_m[0], settings.grids_m[-1], REACH_M
@@ -43,7 +40,8 @@ class Segmenter:
         """
         if not len(xyz):
             return np.zeros(0, np.uint8), np.zeros(0, np.float32)
-        return_freed_memory()
+        if self.device.type == "cpu":
+            return_freed_memory()
         points = torch.full((len(xyz), 4), NO_INTENSITY, device=self.device)
         points[:, :3] = self._upload(xyz)
         if intensity is not None:

@@ -9,10 +9,9 @@ import torch
 from rail_bev_ros.bev.detector import Detector
 from rail_bev_ros.devices import choose_device, fast_dtype
 from rail_bev_ros.errors import InputError
-from rail_bev_ros.evaluation.onboard import Sample
-from rail_bev_ros.evaluation.scorecard import Scorecard
-from rail_bev_ros.evaluation.status_scores import gauge_truth
+from rail_bev_ros.evaluation.onboard import Evaluation, Sample
 from rail_bev_ros.onboard.pipeline import Pipeline
+from rail_bev_ros.onboard.settings import OnboardSettings
 
 
 def scores_by_format(samples: Iterable[Sample], model: Path | None, device: str) -> dict[str, dict[str, Any]]:
@@ -22,16 +21,13 @@ def scores_by_format(samples: Iterable[Sample], model: Path | None, device: str)
         raise InputError(
             "this processor has no 16-bit arithmetic, so the network always runs in float32 here"
         )
-    runs = {
-        str(dtype).removeprefix("torch."): (
-            Pipeline(detector=Detector(model, device, half=half)),
-            Scorecard(),
-        )
-        for dtype, half in ((torch.float32, False), (short, True))
+    formats = {"float32": False, str(short).removeprefix("torch."): True}
+    evaluation = Evaluation(OnboardSettings())
+    pipelines = {
+        name: Pipeline(detector=Detector(model, device, half=half)) for name, half in formats.items()
     }
     for sample in samples:
-        for pipeline, card in runs.values():
+        for pipeline in pipelines.values():
             pipeline.reset()
-            truth = gauge_truth(sample.labels, pipeline.settings)
-            card.add(pipeline.process(sample.frame), sample.labels, truth)
-    return {name: card.metrics() for name, (_, card) in runs.items()}
+        evaluation.add(sample, {name: pipeline.process(sample.frame) for name, pipeline in pipelines.items()})
+    return {name: evaluation.cards[name].metrics() for name in formats}
