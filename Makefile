@@ -2,15 +2,17 @@
 SHELL := bash
 BIN := .venv/bin
 READY := .venv/ready
-# An installed ROS 2 is used in preference to the wheels.
-ROS_SETUP ?= $(wildcard /opt/ros/jazzy/setup.bash)
+QUICK_TESTS := test/geometry test/io test/bev/test_rails.py test/onboard/test_settings.py \
+	test/bev/test_model_files.py::test_a_released_model_still_runs
+# An installed ROS 2 is used in preference to the wheels, the newest first.
+ROS_SETUP ?= $(firstword $(foreach release,lyrical kilted jazzy,$(wildcard /opt/ros/$(release)/setup.bash)))
 WITH_ROS := $(if $(ROS_SETUP),source $(ROS_SETUP) &&)
 
-.PHONY: setup test demo lint
+.PHONY: setup test demo lint newest oldest
 
 setup: $(READY)
 
-$(READY): setup.py $(shell find tools -type f -not -name '*.pyc')
+$(READY): setup.py .python-version $(shell find tools -type f -not -name '*.pyc')
 	$(WITH_ROS) tools/setup.sh
 	touch $@
 
@@ -26,3 +28,9 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+newest: setup
+	tools/check_pythons.sh newest
+
+oldest: setup
+	tools/check_pythons.sh oldest $(QUICK_TESTS)

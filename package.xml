@@ -2,7 +2,7 @@
 <?xml-model href="http://download.ros.org/schema/package_format3.xsd" schematypens="http://www.w3.org/2001/XMLSchema"?>
 <package format="3">
   <name>rail_bev_ros</name>
-  <version>0.2.0</version>
+  <version>0.3.0</version>
   <description>Railway perception from LiDAR and camera: rails, obstacles, clear distance and line maps</description>
   <maintainer email="maintainers@example.org">The rail_bev_ros maintainers</maintainer>
   <license file="LICENSE">Apache-2.0</license>

@@ -6,14 +6,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import field, fields, is_dataclass, replace
 from pathlib import Path
 from types import NoneType
-from typing import Any, NamedTuple, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, NamedTuple, get_args, get_origin, get_type_hints
 
 import yaml
 from yaml.constructor import SafeConstructor
 
 from rail_bev_ros.errors import InputError
 
-Settings = TypeVar("Settings")
 _EXPECTED = {bool: "true or false", int: "a whole number", float: "a finite number", str: "text"}
 
 
@@ -53,7 +52,7 @@ def validate(settings: Any) -> None:
         _checked(parameter, parameter.value)
 
 
-def override(settings: Settings, values: Mapping[str, Any]) -> Settings:
+def override[Settings](settings: Settings, values: Mapping[str, Any]) -> Settings:
     """A copy with the named settings changed. None leaves one as it is, like an option not given."""
     known = {parameter.name: parameter for parameter in parameters(settings)}
     sections = {name.rpartition(".")[0] for name in known}

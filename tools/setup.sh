@@ -5,23 +5,37 @@ cd "$(dirname "$0")/.."
 venv=$PWD/.venv
 python=$venv/bin/python
 
-pip_install() { "$python" -m pip install --quiet "$@"; }
+install() { "$venv/bin/uv" pip install --python "$python" "$@"; }
 can_import() { "$python" -c "import $1" 2>/dev/null; }
 
 if [[ -n ${ROS_DISTRO:-} ]]; then
   # ROS's own Python and NumPy, which its compiled modules were built against.
-  [[ -x $python ]] || /usr/bin/python3 -m venv --system-site-packages "$venv"
-  ros=("numpy<2" "setuptools<80")
+  base=/usr/bin/python3
+  options=(--system-site-packages)
+  ros=("numpy==$("$base" -c 'import numpy; print(numpy.__version__)')" "setuptools<80")
 else
-  [[ -x $python ]] || python3 -m venv "$venv"
+  version=$(<.python-version)
+  base=python$version
+  options=()
+  "$base" -c 'import ensurepip' 2>/dev/null || {
+    echo "Python $version is needed. Install it with 'sudo apt install $base-venv $base-dev'," \
+      "'uv python install $version' or 'pyenv install $version'." >&2
+    exit 1
+  }
   ros=(--requirement tools/ros-wheels.txt)
   command -v cmake >/dev/null || ros+=("cmake<4")
 fi
 
-echo "Installing PyTorch and the other dependencies into .venv (a few minutes the first time)"
-pip_install torch==2.13.0 "${ros[@]}" --editable ".[ray,odometry,test,lint]"
+if [[ $("$python" --version 2>/dev/null) != $("$base" --version) || ! -x $venv/bin/uv ]]; then
+  echo "Making .venv with $("$base" --version)"
+  "$base" -m venv --clear "${options[@]}" "$venv"
+  "$python" -m pip install --quiet uv
+fi
+
+echo "Installing PyTorch and the other dependencies into .venv"
+install "${ros[@]}" --editable ".[ray,test,lint]"
 # GPU builds of PyTorch bring Triton. Elsewhere the tests run the kernels in its interpreter.
-can_import triton || pip_install --no-deps triton==3.6.0
+can_import triton || install --no-deps triton
 
 site=$("$python" -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
 if [[ -n ${ROS_DISTRO:-} ]]; then

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rail_bev_ros.bev import torchscript
 from rail_bev_ros.bev.boxes import distinct_boxes
 from rail_bev_ros.bev.export import load_for_inference
 from rail_bev_ros.bev.graphs import Graph
@@ -61,8 +62,7 @@ class Detector:
         )
 
     def _infer(self, inputs: list[Tensor]) -> list[np.ndarray]:
-        # The optimising executor would stall to specialise on each new point count.
-        with torch.no_grad(), torch.jit.optimized_execution(False):
+        with torchscript.inference():
             if self.device.type != "cuda":
                 return [output.numpy() for output in self.model(*inputs)]
             with_image = len(inputs) > 1

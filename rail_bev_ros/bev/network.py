@@ -31,7 +31,7 @@ class RailBev(nn.Module):
         self.labels = list(LABELS)
         self.rasteriser, self.trunk, self.objects, self.fusion = Rasteriser(), Trunk(), ObjectHead(), Fusion()
         self.lock, self.silhouettes = RailLock(), Silhouettes()
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def forward(
         self,

@@ -8,7 +8,6 @@ from typing import Final
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from rail_bev_ros.bev.raster import CELL_M, NEAR_COLUMNS, NEAR_ROWS, STRIPS
 
@@ -31,7 +30,8 @@ def relaid(line: Tensor, locked: Tensor) -> Tensor:
     y = locked[:, None, :, 1] - locked[:, :, None, 1]
     weight = (-x * x / 2).exp() / (locked[:, None, :, 5] + 0.02).square()
     weight = weight / weight.sum(2, keepdim=True)
-    fitted, powers = torch.zeros_like(y), torch.jit.annotate(list[Tensor], [])
+    fitted = torch.zeros_like(y)
+    powers: list[Tensor] = []
     for degree in range(3):
         power = x**degree
         for lower in powers:
@@ -82,7 +82,8 @@ class RailLock(nn.Module):
         `strips` is the raster's (B, NEAR_ROWS, strips, 5).
         """
         line = line[:, : self.stations]
-        rows = functional.interpolate(line.transpose(1, 2), scale_factor=2.0, mode="linear")[..., None]
+        # `functional.interpolate` would put operators into the export that older PyTorch releases lack.
+        rows = torch.ops.aten.upsample_linear1d(line.transpose(1, 2), [2 * self.stations], False)[..., None]
         y, z, roll, sigma_y, sigma_z = rows[:, 1], rows[:, 2], rows[:, 3], rows[:, 5], rows[:, 6]
         steps = torch.arange(-self.reach, self.reach, device=line.device)
         place = y / self.strip_m + self.strips // 2

@@ -3,14 +3,12 @@
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import typer
 
 if TYPE_CHECKING:
     from rail_bev_ros.mapping.jobs import Progress
-
-Item = TypeVar("Item")
 
 
 def exit_on(failures: list[str]) -> None:
@@ -43,7 +41,7 @@ def progress_bar() -> Iterator["Progress"]:
         yield show
 
 
-def counted(items: Iterable[Item], total: int, stage: str) -> Iterator[Item]:
+def counted[Item](items: Iterable[Item], total: int, stage: str) -> Iterator[Item]:
     """Pass the items through, showing progress."""
     with progress_bar() as progress:
         for index, item in enumerate(items):

@@ -6,8 +6,9 @@ import json
 import os
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from rail_bev_ros.datasets.ground_truth import nearest_stamp
@@ -22,6 +23,7 @@ from rail_bev_ros.io.faults import blame
 from rail_bev_ros.io.images import read_image
 from rail_bev_ros.io.limits import MAX_LABEL_BYTES, check_limit
 from rail_bev_ros.io.mounting import Mounting
+from rail_bev_ros.io.openlabel import OpenLabel, Stream
 
 CACHE_VERSION = 1
 LABELS_PATTERN = "[!.]*_labels.json"
@@ -69,25 +71,22 @@ class Osdar23Sequence(Recording):
     """One sequence, by its label file. The calibration comes from the labels: `calibration.txt` is wrong."""
 
     def __init__(self, path: Path, options: SourceOptions, mounting: Mounting) -> None:
-        from raillabel.format import Scene
-        from raillabel.json_format import JSONScene
-
         self.path, self._options, self._mounting = path, options, mounting
         classes = read_classes(options.classes)
         with blame(path, "OSDaR23 labels"):
             check_limit(path.stat().st_size, MAX_LABEL_BYTES, "bytes")
-            content = json.loads(path.read_bytes())
-            self._camera = camera_from_openlabel(content["openlabel"], options.camera)
-            scene = Scene.from_json(JSONScene(**content))
+            content = json.loads(path.read_bytes())["openlabel"]
+            self._camera = camera_from_openlabel(content, options.camera)
+            scene = msgspec.convert(content, OpenLabel, str_keys=True)
             self.entries = [
                 Entry(
-                    float(frame.sensors["lidar"].timestamp),
-                    self._file(frame.sensors["lidar"]),
-                    self._file(frame.sensors[options.camera]) if options.camera in frame.sensors else None,
+                    float(streams["lidar"].stream_properties.sync.timestamp),
+                    self._file(streams["lidar"]),
+                    self._file(streams[options.camera]) if options.camera in streams else None,
                     frame_labels(frame, scene.objects, classes),
                 )
                 for _, frame in sorted(scene.frames.items())
-                if "lidar" in frame.sensors
+                if "lidar" in (streams := frame.frame_properties.streams)
             ]
         if mounting.calibration:
             self._camera = read_calibration(
@@ -99,9 +98,9 @@ class Osdar23Sequence(Recording):
         except InputError as error:
             self._speeds, self._notes = np.zeros((0, 2)), (f"speed left out: {error}",)
 
-    def _file(self, sensor: Any) -> Path:
+    def _file(self, stream: Stream) -> Path:
         """A stream's file. Its `uri` starts with a slash, yet is relative to the sequence."""
-        return self.path.parent.joinpath(*Path(sensor.uri).parts[-2:])
+        return self.path.parent.joinpath(*Path(stream.uri).parts[-2:])
 
     def __len__(self) -> int:
         return len(self.entries)

@@ -1,9 +1,7 @@
 """OSDaR23's annotations as tracks and boxes, its classes, and its official split."""
 
-from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import yaml
@@ -15,6 +13,7 @@ from rail_bev_ros.geometry.boxes import LABELS, Box
 from rail_bev_ros.geometry.scenes import Labels
 from rail_bev_ros.geometry.tracks import RAIL_HEAD_WIDTH_M, Track
 from rail_bev_ros.io.faults import blame
+from rail_bev_ros.io.openlabel import Annotation, LabelledFrame, Object
 
 IGNORE, BACKGROUND = "ignore", "background"
 CLASSES = {
@@ -54,46 +53,41 @@ def read_classes(path: Path | None) -> dict[str, str]:
     return {**CLASSES, **changes}
 
 
-def frame_labels(frame: Any, objects: Mapping[Any, Any], classes: Mapping[str, str]) -> Labels:
-    """The LiDAR annotations of a raillabel frame. They are partial: much that is there has none."""
-    from raillabel.format import Cuboid, Poly3d, Seg3d
-
-    annotations = [entry for entry in frame.annotations.values() if entry.sensor_id == "lidar"]
-    counts = {entry.object_id: len(entry.point_ids) for entry in annotations if isinstance(entry, Seg3d)}
-    boxes: list[Box] = []
-    ignored: list[Box] = []
-    rails = defaultdict(list)
-    for entry in annotations:
-        target = classes.get(objects[entry.object_id].type, IGNORE)
-        if isinstance(entry, Cuboid) and target != BACKGROUND:
-            scored = target != IGNORE and counts.get(entry.object_id, FEWEST_POINTS) >= FEWEST_POINTS
-            (boxes if scored else ignored).append(_box(entry, target))
-        elif isinstance(entry, Poly3d) and "railSide" in entry.attributes:
-            rails[entry.object_id].append(entry)
-    return Labels(
-        [track for pieces in rails.values() if (track := _track(pieces))], boxes, ignored, partial=True
-    )
+def frame_labels(frame: LabelledFrame, objects: Mapping[str, Object], classes: Mapping[str, str]) -> Labels:
+    """A frame's LiDAR annotations. They are partial: much that is there has none."""
+    labels = Labels([], [], [], partial=True)
+    for uid, seen in frame.objects.items():
+        target, data = classes.get(objects[uid].type, IGNORE), seen.object_data
+        points = min((len(entry.val) for entry in _of_lidar(data.vec)), default=FEWEST_POINTS)
+        if target != BACKGROUND:
+            scored = target != IGNORE and points >= FEWEST_POINTS
+            boxes = (_box(cuboid.val, target) for cuboid in _of_lidar(data.cuboid))
+            (labels.boxes if scored else labels.ignored).extend(boxes)
+        if track := _track(_of_lidar(data.poly3d)):
+            labels.tracks.append(track)
+    return labels
 
 
-def _box(cuboid: Any, label: str) -> Box:
-    place, turn, size = cuboid.pos, cuboid.quat, cuboid.size
-    x, y, _ = Rotation.from_quat([turn.x, turn.y, turn.z, turn.w]).as_matrix()[:, 0]
-    return Box(label, 1.0, (place.x, place.y, place.z), (size.x, size.y, size.z), float(np.arctan2(y, x)))
+def _of_lidar(annotations: list[Annotation]) -> list[Annotation]:
+    return [entry for entry in annotations if entry.coordinate_system == "lidar"]
 
 
-def _track(pieces: list[Any]) -> Track | None:
+def _box(cuboid: list[float], label: str) -> Box:
+    x, y, z, *quaternion, length, width, height = cuboid
+    forward = Rotation.from_quat(quaternion).as_matrix()[:, 0]
+    return Box(label, 1.0, (x, y, z), (length, width, height), float(np.arctan2(forward[1], forward[0])))
+
+
+def _track(pieces: list[Annotation]) -> Track | None:
     """The labels mark the rails' inner faces, so each moves out to the middle of its head."""
     sides = []
     for side in ("leftRail", "rightRail"):
-        lines = [
-            np.array([(p.x, p.y, p.z) for p in e.points]) for e in pieces if e.attributes["railSide"] == side
-        ]
+        lines = [np.reshape(piece.val, (-1, 3)) for piece in pieces if piece.attribute("railSide") == side]
         lines = [line if line[0, 0] <= line[-1, 0] else line[::-1] for line in lines if len(line) > 1]
         if not lines:
             return None
         sides.append(np.vstack(sorted(lines, key=lambda line: line[0, 0])))
-    number = next((value for key, value in pieces[0].attributes.items() if key.lower() == "trackid"), None)
-    track = pair_rails(sides[0], sides[1], ego=number in ("0", 0))
+    track = pair_rails(sides[0], sides[1], ego=pieces[0].attribute("trackID") in ("0", 0))
     if track is None:
         return None
     across = track.left - track.right

@@ -5,7 +5,6 @@ import os
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 from torch.utils.data import DataLoader
@@ -22,8 +21,6 @@ FIRST_TRAINING_SEED = 2**32
 _FIRST_BENCHMARK_SEED = 1_000_000
 _OTHER_GAUGES_M = (1.0, 1.067, 1.52, 1.668)
 _MOST_WORKERS = 12
-
-Item = TypeVar("Item")
 
 
 def benchmark_scene(index: int) -> Scene:
@@ -45,7 +42,7 @@ def _benchmark_frame(index: int, image: bool) -> tuple[Frame, Labels]:
     return shot.frame, shot.labels
 
 
-def on_spare_cores(
+def on_spare_cores[Item](
     simulate: Callable[[int], Item], seeds: range, workers: int | None = None
 ) -> Iterator[Item]:
     """The results in order, made ahead by `workers` processes: by default, on all but two cores."""

@@ -10,6 +10,7 @@ from rail_bev_ros.datasets.thinning import thin_ground, voxel_means, voxel_picks
 from rail_bev_ros.dla.intensity import normalise, robust_limits
 from rail_bev_ros.dla.settings import UNLABELLED
 from rail_bev_ros.geometry.classes import RailClass
+from rail_bev_ros.sim.chance import pick
 from rail_bev_ros.sim.spec import SceneSpec
 from rail_bev_ros.sim.survey import Survey, SurveySpec, simulate_survey
 
@@ -65,7 +66,7 @@ def _draw_spec(rng: np.random.Generator) -> SurveySpec:
     density = _log_uniform(rng, *densities)
     length_m = np.clip((4000 if scanner == "airborne" else 16_000) / density, 36, 110)
     scene = SceneSpec(
-        gauge_m=rng.choice([1.435, 1.0, 1.067, 1.52, 1.668], p=[0.82, 0.05, 0.04, 0.05, 0.04]),
+        gauge_m=pick(rng, [1.435, 1.0, 1.067, 1.52, 1.668], p=[0.82, 0.05, 0.04, 0.05, 0.04]),
         street=rng.random() < (0.42 if scanner == "frame" else 0.1),
         empty_gauge=scanner != "frame" or rng.random() < 0.7,
         actors=rng.uniform(0.3, 1.2),
@@ -101,7 +102,7 @@ def _spoil(rng: np.random.Generator, cloud: LabelledPoints, spec: SurveySpec) ->
         points[strays, :3] += rng.normal(0, _log_uniform(rng, 0.2, 4), (len(strays), 3))
         labels[strays] = UNLABELLED
     shade = points[:, 3] ** np.float32(_log_uniform(rng, 0.4, 1.8))
-    shade += rng.standard_normal(len(points), np.float32) * rng.choice([0, 0.05, 0.15])
+    shade += rng.standard_normal(len(points), np.float32) * pick(rng, [0, 0.05, 0.15])
     points[:, 3] = shade.clip(0, 1)
 
     if (

@@ -27,7 +27,7 @@ class Race:
 
     def __init__(self, data: BevData, samples: list[Sample]) -> None:
         self.data, self.samples, self.steps, self.memory = data, samples, 0, Memory()
-        self.ours, self.baseline = RailBev(), CenterPointPillar().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.ours, self.baseline = RailBev(), CenterPointPillar().to(memory_format=torch.channels_last)
         self.model = nn.ModuleDict({"Rail-BEV": self.ours, "CenterPoint-Pillar": self.baseline})
         self.curves: dict[str, dict[str, list[float]]] = {
             name: {key: [] for key in ("steps", *_FIGURES)} for name in self.model

@@ -86,7 +86,7 @@ def _read_bytes(stream: BinaryIO, size: int) -> np.ndarray:
 
 def _read_compressed(stream: BinaryIO, padded: np.dtype, count: int) -> np.ndarray:
     """The compressed layout holds one field after another, and PCL leaves its padding out."""
-    import lzf
+    from imagecodecs import lzf_decode
 
     if count == 0:
         return np.zeros(0, padded)
@@ -94,8 +94,8 @@ def _read_compressed(stream: BinaryIO, padded: np.dtype, count: int) -> np.ndarr
     names = list(padded.names or ()) if size == count * padded.itemsize else _named(padded)
     if size != count * sum(padded[name].itemsize for name in names):
         raise InputError(f"{size:,} bytes of compressed points do not match the header's {count:,} points")
-    data = lzf.decompress(_read_bytes(stream, packed_size).tobytes(), size)
-    if data is None or len(data) != size:
+    data = lzf_decode(_read_bytes(stream, packed_size), out=bytearray(size))
+    if len(data) != size:
         raise InputError("the compressed points are damaged")
     fields, offset = np.zeros(count, padded), 0
     for name in names:

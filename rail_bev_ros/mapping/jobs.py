@@ -10,14 +10,11 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 from rail_bev_ros.errors import InputError
 
 FORMAT_VERSION = 1
 Progress = Callable[[str, float], None]
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 class Cancelled(Exception):
@@ -95,7 +92,7 @@ def fingerprint(path: Path) -> tuple[str, int, int]:
     return str(path.resolve()), status.st_size, status.st_mtime_ns
 
 
-def in_background(
+def in_background[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item], ahead: int = 2
 ) -> Iterator[Result]:
     """`map` in order, with `ahead` calls running on threads while the caller uses a result."""

@@ -1,4 +1,4 @@
-"""Where a bag's LiDAR was at any time: from odometry, from /tf, or from KISS-ICP."""
+"""Where a bag's LiDAR was at any time: from odometry, from /tf, or from the scans themselves."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -8,14 +8,17 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from rail_bev_ros.errors import InputError
-from rail_bev_ros.geometry.frames import make_pose, pose_from_xyz_rpy
+from rail_bev_ros.geometry.frames import make_pose, pose_from_xyz_rpy, transform
 from rail_bev_ros.io.bags import ODOMETRY, TRANSFORMS, Bag
 from rail_bev_ros.io.messages import decode_odometry, decode_pose, stamp_of
 from rail_bev_ros.io.transforms import TRAIN_FRAME, TransformTree
 from rail_bev_ros.mapping.settings import MapSettings
+from rail_bev_ros.motion.registration import Keypoints, register, search_along_track
 
 MAX_GAP_S = 1.5  # between two poses; across a longer gap the train could be anywhere
 MAX_OVERRUN_S = 0.25  # past the first or last pose
+MAX_STEP_M = 8.0  # between two scans: 290 km/h at 10 Hz
+VOXEL_M = 0.3  # fine enough for the slender masts that fix a train's progress
 
 
 class Scan(NamedTuple):
@@ -81,7 +84,8 @@ def find_trajectory(bag: Bag, frame: str, scans: Iterable[Scan], settings: MapSe
     if posed:
         raise InputError(f"no static transform from {frame!r} to {posed[0]!r}; give --lidar-pose")
     mount = static.find(frame)
-    return Trajectory([_registered(scans), *([] if mount is None else [_fixed(mount)])], "KISS-ICP")
+    mount = np.eye(4) if mount is None else mount
+    return Trajectory([_fixed(mount), _registered(scans, mount)], "scan registration")
 
 
 def _fixed(pose: np.ndarray) -> Motion:
@@ -128,19 +132,17 @@ def _chain(
     return [*links, _fixed(last)]
 
 
-def _registered(scans: Iterable[Scan]) -> Motion:
-    try:
-        from kiss_icp.config import KISSConfig
-        from kiss_icp.kiss_icp import KissICP
-    except ImportError:
-        raise InputError(
-            "no odometry or /tf poses; to estimate them, pip install 'rail_bev_ros[odometry]'"
-        ) from None
-    config = KISSConfig()
-    config.mapping.voxel_size = 0.5  # half its default, for the slender masts that fix a train's progress
-    odometry, samples = KissICP(config), []
+def _registered(scans: Iterable[Scan], mount: np.ndarray) -> Motion:
+    """The train's poses, each from the scan before it. Skew cancels, since both scans have the same."""
+    samples: list[tuple[float, np.ndarray]] = []
+    before, step = None, None
     for scan in scans:
-        span = np.ptp(scan.delays)
-        odometry.register_frame(scan.xyz, (scan.delays - scan.delays.min()) / span if span else np.empty(0))
-        samples.append((scan.stamp + scan.delays.max(), odometry.last_pose))  # it de-skews to the sweep's end
+        keypoints, pose = Keypoints.of(transform(mount, scan.xyz), VOXEL_M), np.eye(4)
+        if before is not None:
+            if step is None:
+                step = pose_from_xyz_rpy([search_along_track(before, keypoints, MAX_STEP_M), 0, 0, 0, 0, 0])
+            step = register(before, keypoints, step)
+            pose = samples[-1][1] @ step
+        samples.append((scan.stamp, pose))
+        before = keypoints
     return Motion(samples)

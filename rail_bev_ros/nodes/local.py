@@ -10,7 +10,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import rclpy
 from rclpy.executors import SingleThreadedExecutor
@@ -23,7 +23,6 @@ from rail_bev_ros.errors import InputError
 from rail_bev_ros.onboard.results import Perception
 from rail_bev_ros.resources import shipped
 
-Found = TypeVar("Found")
 # For a sender that waits for each answer: its pauses are no fault, and no image is left behind.
 LOCKSTEP = {"node.frame_period_s": 60.0, "node.stale_s": 600.0, "node.wait_s": 5.0}
 START_S = 300.0  # A machine's first start compiles the kernels.
@@ -106,7 +105,7 @@ class Listener:
     def listen(self, kind: type, topic: str, quality: QoSProfile | int = 100) -> Any:
         return self.node.create_subscription(kind, topic, lambda m: self.heard[topic].append(m), quality)
 
-    def poll(self, find: Callable[[], Found | None], seconds: float) -> Found | None:
+    def poll[Found](self, find: Callable[[], Found | None], seconds: float) -> Found | None:
         """What `find` returns once that is true, or None after so many seconds."""
         end = time.monotonic() + seconds
         while not (found := find()):
@@ -117,7 +116,7 @@ class Listener:
             self._executor.spin_once(min(left, 0.05))
         return found
 
-    def wait(self, find: Callable[[], Found | None], what: str, seconds: float = START_S) -> Found:
+    def wait[Found](self, find: Callable[[], Found | None], what: str, seconds: float = START_S) -> Found:
         if (found := self.poll(find, seconds)) is None:
             raise TimeoutError(f"no {what} within {seconds:g} s")
         return found

@@ -22,7 +22,7 @@ def segmentation() -> None:
 
 def require_ros() -> None:
     if find_spec("rclpy") is None:
-        raise InputError("this needs ROS 2, and rclpy is not here: source /opt/ros/jazzy/setup.bash")
+        raise InputError("this needs ROS 2, and rclpy is not here: source /opt/ros/<release>/setup.bash")
 
 
 def _run(name: str, class_name: str) -> None:

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -22,8 +21,6 @@ from rail_bev_ros.onboard.pipeline import Pipeline
 from rail_bev_ros.onboard.results import Perception, unknown
 from rail_bev_ros.onboard.settings import OnboardSettings
 from rail_bev_ros.onboard.sweeps import Motion, Sweep, SweepMerger
-
-Item = TypeVar("Item")
 
 
 def mounting_of(settings: OnboardSettings) -> Mounting:
@@ -115,7 +112,7 @@ def result_line(reading: Reading, result: Perception) -> str:
     return f'{{"source": {json.dumps(reading.name)}, {result.to_json()[1:]}'
 
 
-def read_ahead(items: Iterable[Item]) -> Iterator[Item]:
+def read_ahead[Item](items: Iterable[Item]) -> Iterator[Item]:
     """Prepare the next item on a thread while the caller works on this one. No item may be None."""
     iterator = iter(items)
     with ThreadPoolExecutor(1) as thread:

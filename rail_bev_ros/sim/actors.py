@@ -7,7 +7,7 @@ import numpy as np
 
 from rail_bev_ros.errors import InputError
 from rail_bev_ros.sim import debris, people, vehicles
-from rail_bev_ros.sim.alignment import decide
+from rail_bev_ros.sim.chance import decide, pick
 from rail_bev_ros.sim.layout import Layout, Line
 from rail_bev_ros.sim.solids import Solids
 from rail_bev_ros.sim.spec import Placed
@@ -118,7 +118,7 @@ def _anywhere(rng: np.random.Generator, layout: Layout, s: float, past_edge_m: f
 
 def _crowd(rng: np.random.Generator, layout: Layout) -> list[Actor]:
     crowd = []
-    for s in _ahead(rng, layout, rng.choice([3, 10, 20])):
+    for s in _ahead(rng, layout, pick(rng, [3, 10, 20])):
         place, at = rng.random(), layout.alignment.at
         platforms = [platform for platform in layout.platforms if platform.begins < s < platform.ends]
         if platforms and place < 0.7:
@@ -127,10 +127,11 @@ def _crowd(rng: np.random.Generator, layout: Layout) -> list[Actor]:
         elif place > 0.87:
             d = rng.uniform(-1.5, 1.5)
         else:
-            d = _anywhere(rng, layout, s, rng.choice([1, 6, 22]))
-        yaw, speed = rng.uniform(-np.pi, np.pi), rng.choice([0, rng.uniform(-1.5, 1.5)])
-        for _ in range(rng.choice([1, 2, 3, 5], p=[0.7, 0.17, 0.09, 0.04])):
-            kind = rng.choice(
+            d = _anywhere(rng, layout, s, pick(rng, [1, 6, 22]))
+        yaw, speed = rng.uniform(-np.pi, np.pi), pick(rng, [0, rng.uniform(-1.5, 1.5)])
+        for _ in range(pick(rng, [1, 2, 3, 5], p=[0.7, 0.17, 0.09, 0.04])):
+            kind = pick(
+                rng,
                 ["person", "lying", "cyclist"],
                 p=[0.7, 0.3, 0] if abs(d) < 2 else [0.88, 0.05, 0.07],
             )
@@ -143,13 +144,13 @@ def _crowd(rng: np.random.Generator, layout: Layout) -> list[Actor]:
 
 def _traffic(rng: np.random.Generator, layout: Layout) -> list[Actor]:
     places = [
-        (s, _anywhere(rng, layout, s, rng.choice([2, 15])), rng.normal(0, rng.choice([0.1, 2])), 0.0)
+        (s, _anywhere(rng, layout, s, pick(rng, [2, 15])), rng.normal(0, pick(rng, [0.1, 2])), 0.0)
         for s in _ahead(rng, layout, 3.5)
     ]
     for side in layout.sides:
         lanes = [rng.uniform(side.road[0] + 1, side.road[1] - 1) for _ in range(2)] if side.road else []
         for beyond in lanes + [rng.uniform(-1.2, 2)] * layout.spec.street:
-            speed, across = rng.choice([0, rng.uniform(-12, 12)]), rng.random() < 0.2
+            speed, across = pick(rng, [0, rng.uniform(-12, 12)]), rng.random() < 0.2
             for s in _ahead(rng, layout, 2):
                 for _ in range(1 if speed else rng.integers(1, 5)):
                     yaw = across * (not speed) * np.pi / 2 + rng.normal(0, 0.05)
@@ -192,8 +193,8 @@ def _rolling_stock(rng: np.random.Generator, layout: Layout) -> list[Actor]:
             stock.append(replace(_make(rng, "buffer_stop"), s=s, d=float(at(s, line.offset)), line=line))
         if busy and (index == chosen or rng.random() < 0.12):
             s = rng.uniform(20 if line.ego else -40, layout.spec.run_m + 130)
-            length, kind = rng.uniform(12, 26), rng.choice(["coach", "coach", "tank", "open"])
-            speed = rng.choice([0, -rng.uniform(5, 30)]) * (line.laid.all() and not line.ego)
+            length, kind = rng.uniform(12, 26), pick(rng, ["coach", "coach", "tank", "open"])
+            speed = pick(rng, [0, -rng.uniform(5, 30)]) * (line.laid.all() and not line.ego)
             for middle in s + length * (0.5 + np.arange(rng.integers(1, 8))):
                 ends = middle + np.array([-0.5, 0, 0.5]) * length
                 fouls = not line.ego and abs(at(ends, line.offset)).min() < 3.45

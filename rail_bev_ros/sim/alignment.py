@@ -11,16 +11,12 @@ from numpy.typing import ArrayLike
 from scipy.ndimage import uniform_filter1d
 
 from rail_bev_ros.geometry.frames import pose_from_xyz_rpy
+from rail_bev_ros.sim.chance import pick
 from rail_bev_ros.sim.solids import xyz
 from rail_bev_ros.sim.spec import SceneSpec
 
 STEP_M = 2.5
 _MOST_TURN_RAD = 1.1
-
-
-def decide(rng: np.random.Generator, wanted: bool | None, chance: float) -> bool:
-    drawn = rng.random() < chance
-    return drawn if wanted is None else wanted
 
 
 def wander(rng: np.random.Generator, s: np.ndarray, wavelength_m: float) -> np.ndarray:
@@ -70,7 +66,7 @@ def draw_alignment(rng: np.random.Generator, spec: SceneSpec, canted: bool) -> A
     curvature = uniform_filter1d(np.where(beyond, 0, curvature), int(rng.integers(6, 32)), mode="nearest")
     design_speed_mps = rng.uniform(8, 28) * canted
     roll = -(curvature * design_speed_mps**2 / 9.81).clip(-0.12, 0.12)
-    unevenness = rng.choice([0.3, 1.0, 3.0], p=[0.45, 0.35, 0.2])
+    unevenness = pick(rng, [0.3, 1.0, 3.0], p=[0.45, 0.35, 0.2])
     heading = integral(curvature) + unevenness**2 * 6e-4 * wander(rng, s, 80) * (spec.radius_m is None)
     heading -= heading[start]
     slope = _slope(rng, spec, s) + unevenness * 5e-4 * wander(rng, s, 35) * (spec.gradient is None)
@@ -88,13 +84,13 @@ def _curvature(rng: np.random.Generator, spec: SceneSpec, s: np.ndarray) -> np.n
         radius = (
             np.exp(rng.uniform(np.log(180), np.log(2500))) if rng.random() < 0.93 else rng.uniform(90, 180)
         )
-        curvature[s > begins] = rng.choice([-1, 0, 1], p=[0.34, 0.32, 0.34]) / radius
+        curvature[s > begins] = pick(rng, [-1, 0, 1], p=[0.34, 0.32, 0.34]) / radius
         begins += rng.uniform(90, 450) if rng.random() < 0.8 else rng.uniform(20, 90)
     return curvature
 
 
 def _slope(rng: np.random.Generator, spec: SceneSpec, s: np.ndarray) -> np.ndarray:
-    steepness = rng.choice([0.001, 0.006, 0.02], p=[0.45, 0.42, 0.13])
+    steepness = pick(rng, [0.001, 0.006, 0.02], p=[0.45, 0.42, 0.13])
     before, after = rng.normal(0, steepness, 2).clip(-0.04, 0.04)
     if spec.gradient is not None:
         before = after = spec.gradient

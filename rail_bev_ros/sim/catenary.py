@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from rail_bev_ros.geometry.classes import RailClass
-from rail_bev_ros.sim.alignment import decide
+from rail_bev_ros.sim.chance import decide, pick
 from rail_bev_ros.sim.layout import Layout, Line
 from rail_bev_ros.sim.solids import Builder, Shape, Surface, paint, xyz
 
@@ -40,8 +40,8 @@ def build_catenary(rng: np.random.Generator, layout: Layout, out: Builder) -> Ca
 
     portal = len(layout.lines) > 2 or (len(layout.lines) == 2 and rng.random() < 0.25)
     height = contact_m + system_m + (rng.uniform(1.5, 4.5) if portal else rng.uniform(0.4, 2.5))
-    style, thick = rng.choice(["round", "beam", "lattice"]), rng.uniform(0.2, 0.42)
-    signs = [1, -1] if len(layout.lines) > 1 else [int(rng.choice([-1, 1]))]
+    style, thick = pick(rng, ["round", "beam", "lattice"]), rng.uniform(0.2, 0.42)
+    signs = [1, -1] if len(layout.lines) > 1 else [int(pick(rng, [-1, 1]))]
     setback, girder = rng.uniform(2.5, 3.7), rng.random() < 0.5
     tops: dict[int, list[np.ndarray]] = {sign: [] for sign in signs}
     for index, s in enumerate(supports):

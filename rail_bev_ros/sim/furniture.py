@@ -6,6 +6,7 @@ Much of it is about a person's size, which is what teaches a detector that size 
 import numpy as np
 
 from rail_bev_ros.geometry.classes import RailClass
+from rail_bev_ros.sim.chance import pick
 from rail_bev_ros.sim.layout import Layout
 from rail_bev_ros.sim.solids import Builder, Shape, Surface, paint, turn, xyz
 
@@ -72,17 +73,15 @@ def _signals(rng: np.random.Generator, out: Builder, foot: np.ndarray, yaw: np.n
 def _signs(rng: np.random.Generator, out: Builder, foot: np.ndarray, yaw: np.ndarray) -> None:
     steel, count = paint(rng, RailClass.SIGNALLING), len(foot)
     top = _pole(out, foot, rng.uniform(0.6, 3.0, count), rng.uniform(0.05, 0.1), steel)
-    plate = steel._replace(reflectivity=rng.choice([0.3, 3.0]))
+    plate = steel._replace(reflectivity=pick(rng, [0.3, 3.0]))
     size = rng.uniform((0.03, 0.25, 0.25), (0.12, 0.85, 0.9), (count, 3))
-    out.upright(
-        Shape(rng.choice([0, 0, 1])), top - (0, 0, 0.15), size, plate, yaw + rng.normal(0, 0.4, count)
-    )
+    out.upright(Shape(pick(rng, [0, 0, 1])), top - (0, 0, 0.15), size, plate, yaw + rng.normal(0, 0.4, count))
 
 
 def _posts(rng: np.random.Generator, out: Builder, foot: np.ndarray, yaw: np.ndarray) -> None:
     thick = rng.uniform(0.06, 0.4, len(foot))
     size = xyz(thick, thick, rng.uniform(0.4, 2.6, len(foot)))
-    out.upright(Shape(rng.choice([0, 2])), foot, size, paint(rng, RailClass.INSTALLATION), yaw)
+    out.upright(Shape(pick(rng, [0, 2])), foot, size, paint(rng, RailClass.INSTALLATION), yaw)
 
 
 def _lamps(rng: np.random.Generator, out: Builder, foot: np.ndarray, yaw: np.ndarray) -> None:
@@ -107,7 +106,7 @@ def _bins(rng: np.random.Generator, out: Builder, foot: np.ndarray, yaw: np.ndar
     surface, count = paint(rng, RailClass.INSTALLATION), len(foot)
     top = _pole(out, foot, rng.uniform(0.15, 1.3, count), rng.uniform(0.06, 0.3), surface)
     size = rng.uniform((0.2, 0.25, 0.3), (0.6, 0.65, 0.9), (count, 3))
-    out.upright(Shape(rng.choice([0, 0, 2])), top, size, surface, yaw)
+    out.upright(Shape(pick(rng, [0, 0, 2])), top, size, surface, yaw)
 
 
 def _frames(rng: np.random.Generator, out: Builder, foot: np.ndarray, yaw: np.ndarray) -> None:
@@ -127,7 +126,7 @@ def _stacks(rng: np.random.Generator, out: Builder, foot: np.ndarray, yaw: np.nd
     for _ in range(rng.integers(3, 5)):
         size = rng.uniform((0.08, 0.08, 0.3), (0.8, 0.8, 0.85), (len(foot), 3))
         aside = rng.normal(0, 0.07, foot.shape) * (1, 1, 0)
-        out.upright(Shape(rng.choice([0, 0, 2])), top + aside, size, surface, yaw + rng.uniform(0, 3))
+        out.upright(Shape(pick(rng, [0, 0, 2])), top + aside, size, surface, yaw + rng.uniform(0, 3))
         top = top + size * (0, 0, 1)
 
 

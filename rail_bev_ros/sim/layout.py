@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rail_bev_ros.geometry.tracks import RAIL_HEAD_WIDTH_M, Track
-from rail_bev_ros.sim.alignment import Alignment, decide, draw_alignment, wander
+from rail_bev_ros.sim.alignment import Alignment, draw_alignment, wander
+from rail_bev_ros.sim.chance import decide, pick
 from rail_bev_ros.sim.spec import SceneSpec
 from rail_bev_ros.sim.terrain import Side, draw_side
 
@@ -114,22 +115,22 @@ def draw_layout(rng: np.random.Generator, spec: SceneSpec) -> Layout:
     tunnel = decide(rng, spec.tunnel, 0.06) and not spec.street
     platform = decide(rng, spec.platform, 0.28) and not spec.street
     alignment = draw_alignment(rng, spec, canted=not (switch or spec.street) and rng.random() < 0.85)
-    bed_m = -rng.choice([rng.uniform(0.15, 0.23), rng.uniform(0.08, 0.16)], p=[0.8, 0.2])
+    bed_m = -pick(rng, [rng.uniform(0.15, 0.23), rng.uniform(0.08, 0.16)], p=[0.8, 0.2])
     shoulder_m = rng.uniform(0.0, 0.06) if rng.random() < 0.55 else rng.uniform(0.06, 0.55)
     shoulder_m = max(shoulder_m, abs(alignment.roll).max() * 1.1)
     layout = Layout(spec, alignment, bed_m - (rng.uniform(0.01, 0.1) if spec.street else shoulder_m), bed_m)
     s = alignment.s
 
-    count = spec.tracks or int(rng.choice([1, 2, 3, 4, 5, 6], p=[0.22, 0.34, 0.16, 0.12, 0.08, 0.08]))
+    count = spec.tracks or int(pick(rng, [1, 2, 3, 4, 5, 6], p=[0.22, 0.34, 0.16, 0.12, 0.08, 0.08]))
     if spec.street:
-        others = int(rng.choice([0, 1, 2], p=[0.7, 0.1, 0.2]))
+        others = int(pick(rng, [0, 1, 2], p=[0.7, 0.1, 0.2]))
     else:
         layout.lines.append(
             Line(np.zeros_like(s), np.ones(len(s), bool), _bed(rng, layout.alignment), ego=True)
         )
         others = max(count - 1, int(switch))
     on_first = int(rng.integers((others + 1) // 2, others + 1))
-    first_sign = int(rng.choice([-1, 1]))
+    first_sign = int(pick(rng, [-1, 1]))
     for sign, lanes in ((first_sign, on_first), (-first_sign, others - on_first)):
         with_platform = platform and ((not layout.platforms and sign != first_sign) or rng.random() < 0.55)
         edge = _lay_side(rng, layout, sign, lanes, switch, with_platform, tight=tunnel)
@@ -152,15 +153,15 @@ def _lay_side(
     s, street = layout.alignment.s, layout.spec.street
     reach = min(layout.spec.run_m + 110, s[-1] - 20)
     inner, inner_whole, lift_m = np.zeros_like(s), not street, 0.0
-    platform_after = int(rng.choice([0, lanes])) if platform and not switch else lanes if platform else -1
+    platform_after = int(pick(rng, [0, lanes])) if platform and not switch else lanes if platform else -1
     taken = np.zeros_like(s)
     for lane in range(lanes + 1):
         if lane == platform_after:
             taken = inner + _lay_platform(rng, layout, sign, inner, lift_m)
         if lane == lanes:
             break
-        spacing = rng.choice(
-            [rng.uniform(3.5, 4.6), rng.uniform(4.5, 8), rng.uniform(3.0, 3.5)], p=[0.76, 0.17, 0.07]
+        spacing = pick(
+            rng, [rng.uniform(3.5, 4.6), rng.uniform(4.5, 8), rng.uniform(3.0, 3.5)], p=[0.76, 0.17, 0.07]
         )
         if lane == 0:
             spacing = rng.uniform(3.2, 9) if street else max(spacing, 3.5 if layout.spec.empty_gauge else 0)
@@ -171,7 +172,7 @@ def _lay_side(
         laid, stub = np.ones(len(s), bool), False
         if switch and inner_whole and (lane == 0 or rng.random() < 0.5):
             toe = rng.uniform(-25, reach if rng.random() < 0.5 else min(reach, layout.spec.run_m + 30))
-            gap = _divergence(rng, s, toe, rng.choice([spacing, rng.uniform(8, 30)], p=[0.65, 0.35]))
+            gap = _divergence(rng, s, toe, pick(rng, [spacing, rng.uniform(8, 30)], p=[0.65, 0.35]))
             laid = np.convolve(gap > 0, [1, 1, 1], "same") > 0
             if rng.random() < 0.3:
                 crossover = laid & (np.convolve(gap < spacing, [1, 1, 1], "same") > 0) & (spread < 0.1)
@@ -201,7 +202,7 @@ def _lay_side(
     margin = (
         rng.uniform(2.3, 3.0)
         if tight
-        else rng.choice([rng.uniform(1.8, 3.5), rng.uniform(3, 9)], p=[0.7, 0.3])
+        else pick(rng, [rng.uniform(1.8, 3.5), rng.uniform(3, 9)], p=[0.7, 0.3])
     )
     if not tight and rng.random() < 0.3:
         margin = margin + rng.uniform(0.5, 5) * (wander(rng, s, 400) + 1).clip(0)
@@ -217,7 +218,7 @@ def _bed(rng: np.random.Generator, alignment: Alignment) -> np.ndarray:
 
 def _divergence(rng: np.random.Generator, s: np.ndarray, toe: float, most_m: float) -> np.ndarray:
     """The gap (S,) opened by a turnout at `toe`, facing or trailing, that levels out at `most_m`."""
-    radius, slope = rng.choice([150, 190, 300, 500, 760]), 1 / rng.uniform(7, 14)
+    radius, slope = pick(rng, [150, 190, 300, 500, 760]), 1 / rng.uniform(7, 14)
     slope = min(slope, np.sqrt(most_m / radius))
     run = s - toe if rng.random() < 0.65 else toe + 30 - s
 
@@ -233,7 +234,7 @@ def _lay_platform(
 ) -> float:
     """Returns how far the platform reaches from its track."""
     height, gap, width = (
-        rng.choice([0.38, 0.55, 0.76, 0.76, 0.96]),
+        pick(rng, [0.38, 0.55, 0.76, 0.76, 0.96]),
         rng.uniform(1.65, 1.70),
         rng.uniform(2.5, 8),
     )

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from rail_bev_ros.geometry.classes import RailClass
+from rail_bev_ros.sim.chance import pick
 from rail_bev_ros.sim.solids import Builder, Shape, Solids, paint, xyz
 
 _SIDES = np.array([1.0, -1.0])
@@ -18,9 +19,7 @@ def _limb(start: np.ndarray, length: float, forward: np.ndarray, outward: np.nda
 
 def person(rng: np.random.Generator, posture: str | None = None) -> Solids:
     """Someone `standing`, `walking`, `bending`, `crouching` or `riding`, in any build and clothing."""
-    posture = posture or rng.choice(
-        ["standing", "walking", "bending", "crouching"], p=[0.42, 0.5, 0.04, 0.04]
-    )
+    posture = posture or pick(rng, ["standing", "walking", "bending", "crouching"], p=[0.42, 0.5, 0.04, 0.04])
     girth, out = rng.uniform(0.85, 1.35), Builder()
     top, legs = paint(rng, RailClass.PASSING), paint(rng, RailClass.PASSING)
     skin = paint(rng, RailClass.PASSING, (0.65, 0.47, 0.38))._replace(opacity=rng.uniform(0.75, 1))
@@ -57,7 +56,7 @@ def person(rng: np.random.Generator, posture: str | None = None) -> Solids:
         np.vstack([shoulders, elbows]), np.vstack([elbows, hands]), np.repeat([0.105, 0.08], 2) * girth, top
     )
     out.upright(Shape.BALL, ankles + (0.05, 0, -0.06), (0.28, 0.11, 0.13), legs)
-    hem = rng.choice([0.08, rng.uniform(0.1, 0.55)], p=[0.7, 0.3])
+    hem = pick(rng, [0.08, rng.uniform(0.1, 0.55)], p=[0.7, 0.3])
     depth, width = 0.23 * girth * rng.uniform(0.9, 1.25), 0.34 * girth
     out.beam(Shape.CYLINDER, -spine * hem, spine * 0.46, depth, width, top, up=_SIDEWAYS)
     out.beam(Shape.BALL, spine * 0.3, spine * 0.59, depth * 1.05, width * 1.3, top, up=_SIDEWAYS)
@@ -83,8 +82,8 @@ def person(rng: np.random.Generator, posture: str | None = None) -> Solids:
 
 
 def lying(rng: np.random.Generator) -> Solids:
-    body = person(rng, rng.choice(["standing", "walking"]))
-    spin = rng.choice([0, 1, 2, 3]) * np.pi / 2 + rng.normal(0, 0.2)
+    body = person(rng, pick(rng, ["standing", "walking"]))
+    spin = pick(rng, [0, 1, 2, 3]) * np.pi / 2 + rng.normal(0, 0.2)
     body = body.moved(Rotation.from_euler("zy", [spin, np.pi / 2]).as_matrix(), np.zeros(3))
     # It rests on the trunk, and whatever limb points down sinks into the ground.
     return body.moved(np.eye(3), np.array([0, 0, 0.13 + 0.07 * abs(np.sin(spin))]))

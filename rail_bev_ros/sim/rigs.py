@@ -6,6 +6,7 @@ import numpy as np
 
 from rail_bev_ros.geometry.cameras import Camera
 from rail_bev_ros.geometry.frames import OPTICAL_IN_BODY, pose_from_xyz_rpy
+from rail_bev_ros.sim.chance import pick
 
 
 @dataclass(frozen=True)
@@ -144,9 +145,9 @@ def _random_lidar(rng: np.random.Generator, pose: np.ndarray, narrow: bool) -> L
         fan = rng.uniform(11, 23)
         rings = [
             np.r_[np.linspace(2, -8.3, 32), np.linspace(-8.8, -24.5, 32)],
-            np.linspace(-fan, fan, rng.choice([32, 64, 128])),
+            np.linspace(-fan, fan, pick(rng, [32, 64, 128])),
             np.linspace(-30, 10, 32) if rng.random() < 0.5 else np.linspace(-15, 15, 16),
-            -2 + 20 * np.sinh(np.linspace(-3.1, 2.9, rng.choice([32, 40, 64, 128]))) / 10,
+            -2 + 20 * np.sinh(np.linspace(-3.1, 2.9, pick(rng, [32, 40, 64, 128]))) / 10,
         ][rng.choice(4, p=[0.42, 0.25, 0.1, 0.23])]
         rays = len(rings) * int(rng.uniform(900, 2200 if len(rings) <= 64 else 1400))
         lidar = Lidar(pose, rays, 360, rings + rng.normal(0, 0.03, len(rings)), reach_m=rng.uniform(55, 190))
@@ -159,8 +160,8 @@ def _random_lidar(rng: np.random.Generator, pose: np.ndarray, narrow: bool) -> L
         dropout=rng.uniform(0, 0.12),
         mixing=rng.uniform(0, 1) * (rng.random() < 0.6),
         glare=rng.random() ** 0.6,
-        strays=rng.choice([0, 5e-5, 6e-4]),
-        intensity_scale=rng.choice([3, 100, 100, 100, 200]),
+        strays=pick(rng, [0, 5e-5, 6e-4]),
+        intensity_scale=pick(rng, [3, 100, 100, 100, 200]),
         intensity_falloff=rng.uniform(0, 1.2) * (rng.random() < 0.5),
     )
 
@@ -176,11 +177,11 @@ def overhead_rig(rng: np.random.Generator) -> Rig:
 
 def random_rig(rng: np.random.Generator) -> Rig:
     """One to three spinning or solid-state LiDARs, mounted anywhere from a trolley's height to a cab roof."""
-    height = rng.choice([rng.uniform(1.35, 1.9), rng.uniform(0.8, 4.2)])
+    height = pick(rng, [rng.uniform(1.35, 1.9), rng.uniform(0.8, 4.2)])
     # A survey car beside the track sees the rails from the side.
     aside = rng.uniform(-4.5, 4.5) if rng.random() < 0.2 else rng.normal(0, 0.3)
     lidars = []
-    for index in range(rng.choice([1, 2, 3], p=[0.72, 0.18, 0.1])):
+    for index in range(pick(rng, [1, 2, 3], p=[0.72, 0.18, 0.1])):
         narrow = rng.random() < (0.6 if index else 0.27)
         pitch = rng.normal(0, 0.7) + rng.uniform(0, 4 * height) * (height > 2.2)
         x, y, z = rng.normal((0.2, aside, height), (0.2, 0.3 * bool(index), 0.1))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rail_bev_ros.geometry.classes import RailClass
-from rail_bev_ros.sim.alignment import decide
+from rail_bev_ros.sim.chance import decide, pick
 from rail_bev_ros.sim.layout import Layout, Platform
 from rail_bev_ros.sim.solids import Builder, Shape, paint, turn, xyz
 from rail_bev_ros.sim.terrain import Side
@@ -55,7 +55,7 @@ def _platform(rng: np.random.Generator, layout: Layout, platform: Platform, out:
         roof = world(s, middle, top + height)
         out.beam(Shape.BOX, roof[:-1], roof[1:], abs(far - near)[0] - 1.3, rng.uniform(0.1, 0.5), steel)
         every, thick = rng.integers(2, 6), rng.uniform(0.12, 0.5)
-        out.upright(Shape(rng.choice([0, 2])), world(s, middle, top)[::every], (thick, thick, height), steel)
+        out.upright(Shape(pick(rng, [0, 2])), world(s, middle, top)[::every], (thick, thick, height), steel)
 
 
 def _tunnel(rng: np.random.Generator, layout: Layout, out: Builder) -> None:
@@ -65,7 +65,7 @@ def _tunnel(rng: np.random.Generator, layout: Layout, out: Builder) -> None:
     s = layout.alignment.s[rows, None]
     one, other = (side.sign * (side.edge[rows, None] + 0.1) for side in layout.sides)
     angle = np.linspace(0, np.pi, 13)
-    squareness = rng.choice([0.25, 0.8])
+    squareness = pick(rng, [0.25, 0.8])
     across = np.r_[1, np.sign(np.cos(angle)) * abs(np.cos(angle)) ** squareness, -1]
     spring = rng.uniform(3.9, 4.6)
     z = np.r_[-1.5, spring + rng.uniform(2.2, 3.5) * abs(np.sin(angle)) ** squareness, -1.5]
@@ -83,7 +83,7 @@ def _overbridge(rng: np.random.Generator, layout: Layout, out: Builder) -> None:
     ends = [world(s, side.offset(s, 25), soffit + depth / 2) for side in layout.sides]
     out.beam(Shape.BOX, ends[0], ends[1], width, depth, concrete)
     for side in layout.sides:
-        thick = rng.choice([0.8, rng.uniform(1, 10)])
+        thick = pick(rng, [0.8, rng.uniform(1, 10)])
         foot = world(s, side.offset(s, thick / 2 + rng.uniform(1.2, 4)), -5)
         out.upright(Shape.BOX, foot, (width * 0.9, thick, soffit + 5), concrete, layout.alignment.yaw(s))
 
@@ -92,7 +92,7 @@ def _girders(rng: np.random.Generator, layout: Layout, out: Builder) -> None:
     """The trusses of a bridge that carries the line."""
     begins = rng.uniform(-20, layout.spec.run_m + 100)
     s = layout.alignment.s[_between(layout, begins, begins + rng.uniform(20, 90))][::2]
-    steel, height = paint(rng, RailClass.BUILDING), rng.choice([rng.uniform(1, 2), rng.uniform(5, 8)])
+    steel, height = paint(rng, RailClass.BUILDING), pick(rng, [rng.uniform(1, 2), rng.uniform(5, 8)])
     for side in layout.sides:
         low, high = (layout.alignment.world(s, side.offset(s, 0.9), z) for z in (0, height))
         for start, end in ((low[:-1], low[1:]), (high[:-1], high[1:]), (low[:-1], high[1:]), (low, high)):
@@ -102,12 +102,12 @@ def _girders(rng: np.random.Generator, layout: Layout, out: Builder) -> None:
 def _fence(rng: np.random.Generator, layout: Layout, side: Side, out: Builder) -> None:
     begins = rng.uniform(-250, layout.spec.run_m + 90)
     s = layout.alignment.s[_between(layout, begins, max(begins, 0) + rng.uniform(25, 450))]
-    beyond = np.array(rng.choice([rng.uniform(0.6, 3), rng.uniform(2, 16)]))
+    beyond = np.array(pick(rng, [rng.uniform(0.6, 3), rng.uniform(2, 16)]))
     if len(s) < 2 or side.on_road(beyond):
         return
     foot = layout.stand(s, side.offset(s, beyond))
     surface = paint(rng, RailClass.FENCE)
-    kind = rng.choice(["mesh", "bars", "wall", "noise"], p=[0.35, 0.27, 0.2, 0.18])
+    kind = pick(rng, ["mesh", "bars", "wall", "noise"], p=[0.35, 0.27, 0.2, 0.18])
     height = {"noise": rng.uniform(2, 5), "wall": rng.uniform(0.4, 2.2)}.get(kind, rng.uniform(0.8, 2.2))
     thick = rng.uniform(0.04, 0.12) if kind in ("mesh", "bars") else rng.uniform(0.15, 0.35)
     out.upright(
@@ -121,7 +121,7 @@ def _fence(rng: np.random.Generator, layout: Layout, side: Side, out: Builder) -
         for z in np.linspace(height, 0.3, rng.integers(1, 4)):
             bar = foot + np.array([0, 0, z])
             out.beam(
-                Shape.BOX, bar[:-1], bar[1:], 0.04, rng.choice([0.04, 0.1, 0.3], p=[0.6, 0.25, 0.15]), surface
+                Shape.BOX, bar[:-1], bar[1:], 0.04, pick(rng, [0.04, 0.1, 0.3], p=[0.6, 0.25, 0.15]), surface
             )
         return
     middle = foot + np.array([0, 0, height / 2 - 0.1])
@@ -140,7 +140,7 @@ def _crash_barrier(rng: np.random.Generator, layout: Layout, side: Side, out: Bu
 
 def _buildings(rng: np.random.Generator, layout: Layout, side: Side, out: Builder) -> None:
     setback = max(rng.uniform(1.5, 9 if layout.spec.street else 25), side.road[1] + 2 if side.road else 0)
-    s, crowding = layout.alignment.s[0] + rng.uniform(0, 30), rng.choice([3, 25, 90])
+    s, crowding = layout.alignment.s[0] + rng.uniform(0, 30), pick(rng, [3, 25, 90])
     while s < layout.alignment.s[-1]:
         size = rng.uniform((7, 6, 3), (35, 16, 18)) if rng.random() < 0.75 else rng.uniform(2.2, (7, 5, 3.2))
         at = np.array(s + size[0] / 2)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from rail_bev_ros.geometry.classes import RailClass
+from rail_bev_ros.sim.chance import pick
 from rail_bev_ros.sim.scene import Scene
 from rail_bev_ros.sim.solids import Builder, Shape, Solids, Surface, paint, turn, xyz
 from rail_bev_ros.sim.survey_plots import Plot
@@ -49,8 +50,8 @@ def _weathered(rng: np.random.Generator, solids: Solids) -> Solids:
     surface, axes = solids.surface.copy(), solids.axes.copy()
     kind, roughness = surface[:, 0], Surface._fields.index("roughness_m")
     for rough in (RailClass.BUILDING, RailClass.FENCE, RailClass.POLE):
-        surface[kind == rough, roughness] += rng.choice([0, rng.uniform(0, 0.01), rng.uniform(0, 0.03)])
-    axes[kind == RailClass.WIRE, :, :2] *= rng.choice([1, rng.uniform(1, 5)])
+        surface[kind == rough, roughness] += pick(rng, [0, rng.uniform(0, 0.01), rng.uniform(0, 0.03)])
+    axes[kind == RailClass.WIRE, :, :2] *= pick(rng, [1, rng.uniform(1, 5)])
     return replace(solids, surface=surface, axes=axes)
 
 
@@ -86,7 +87,7 @@ def _huts(plot: Plot) -> None:
     """Relay huts, garages and bungalows, with hipped or nearly flat roofs and an annexe."""
     rng, out, s = plot.rng, plot.out, plot.chainages(plot.rng.uniform(2, 9))
     for foot in plot.feet(s, 4 + rng.exponential(9, len(s)), 7):
-        wall, yaw = paint(rng, RailClass.BUILDING), rng.choice([0, rng.uniform(0, 3)])
+        wall, yaw = paint(rng, RailClass.BUILDING), pick(rng, [0, rng.uniform(0, 3)])
         size = rng.uniform((2.3, 2.2, 2.3), (4.5, 3.5, 3.5) if rng.random() < 0.5 else (11, 8, 4.5))
         for _ in range(rng.integers(1, 3)):
             out.upright(Shape.BOX, foot - _UP, size + _UP, wall, yaw)
@@ -143,7 +144,7 @@ def _clipped_hedge(plot: Plot) -> None:
         foot = plot.feet(plot.row(0.6)[: rng.integers(8, 70)], rng.uniform(0.7, 8), 3)
         size = rng.uniform((0.8, 0.6, 0.7), (1.2, 1.8, 3.2)) * rng.uniform(0.88, 1.12, (len(foot), 3))
         leaf = plot.leaf(rng.uniform(5, 25))._replace(roughness_m=rng.uniform(0, 0.04))
-        plot.out.upright(Shape(rng.choice([0, 2])), foot, size, leaf, rng.normal(0, 0.2, len(foot)))
+        plot.out.upright(Shape(pick(rng, [0, 2])), foot, size, leaf, rng.normal(0, 0.2, len(foot)))
 
 
 def _long_grass(plot: Plot) -> None:
@@ -165,7 +166,7 @@ def _kerbs(plot: Plot) -> None:
     """Kerbs, troughs and low walkways hard by a track, which are as long, straight and high as a rail."""
     rng, layout = plot.rng, plot.layout
     for line in layout.lines:
-        width, gap = rng.choice([rng.uniform(0.1, 0.5), rng.uniform(0.5, 2.5)]), rng.uniform(1.2, 2.3)
+        width, gap = pick(rng, [rng.uniform(0.1, 0.5), rng.uniform(0.5, 2.5)]), rng.uniform(1.2, 2.3)
         s, d = layout.alignment.s, line.offset + plot.side.sign * (gap + width / 2)
         free = line.laid & (layout.room(s, d) > 1.15 + width / 2)
         middle = layout.alignment.world(s, d, line.lift_m + rng.uniform(-0.12, 0.15) - 0.4)
@@ -183,8 +184,8 @@ def _house_fronts(plot: Plot) -> None:
         bay, depth = rng.uniform(2.2, 3.6), rng.uniform(5, 11)
         for foot in plot.feet(np.array([s]), setback + depth / 2 + bays * 0.5 + rng.uniform(0, 4), 8):
             wall = paint(rng, RailClass.BUILDING)._replace(roughness_m=rng.uniform(0, 0.012))
-            yaw = plot.layout.alignment.yaw(s) + rng.choice(
-                [0, np.pi / 2, rng.uniform(0, 3)], p=[0.6, 0.25, 0.15]
+            yaw = plot.layout.alignment.yaw(s) + pick(
+                rng, [0, np.pi / 2, rng.uniform(0, 3)], p=[0.6, 0.25, 0.15]
             )
             size, at = np.array([bays * bay, depth, floors * storey]), turn(yaw).T
             out.upright(

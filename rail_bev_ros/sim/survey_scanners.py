@@ -8,6 +8,7 @@ import torch
 from scipy.spatial.transform import Rotation
 
 from rail_bev_ros.geometry.frames import pose_from_xyz_rpy, transform
+from rail_bev_ros.sim.chance import pick
 from rail_bev_ros.sim.lidar import rough_range, scan
 from rail_bev_ros.sim.raycast import Stage
 from rail_bev_ros.sim.rigs import Lidar, Rig, osdar23_rig, random_rig
@@ -42,7 +43,7 @@ class Pass:
 def profile_scanner(trip: Pass) -> Returns:
     """One or two mirrors that spin across the track on a trolley or a train."""
     rng, alignment = trip.rng, trip.scene.layout.alignment
-    height, heads = rng.uniform(1.3, 4.3), int(rng.choice([1, 2]))
+    height, heads = rng.uniform(1.3, 4.3), int(pick(rng, [1, 2]))
     pitch, yaw = (
         rng.uniform(0, 0.8) * (rng.random() < 0.7),
         rng.uniform(0.3, 0.8) * (heads == 2 or rng.random() < 0.3),
@@ -97,7 +98,7 @@ def airborne(trip: Pass) -> Returns:
 def accumulated(trip: Pass) -> Returns:
     """Sweeps of a spinning LiDAR, level or tilted, joined by poses that are slightly wrong."""
     rng = trip.rng
-    height, pitch = rng.uniform(1.5, 4), rng.choice([0.03, rng.uniform(0.2, 1.2)])
+    height, pitch = rng.uniform(1.5, 4), pick(rng, [0.03, rng.uniform(0.2, 1.2)])
     stops = np.arange(0, trip.length_m, rng.uniform(1.5, 4))
     rings = np.linspace(*[(-15, 15, 16), (-30, 10, 32), (-24, 2, 64), (-22, 22, 64)][rng.integers(4)])
     # About one ray in twelve lands on the bed.

@@ -3,6 +3,7 @@
 import numpy as np
 
 from rail_bev_ros.geometry.classes import RailClass
+from rail_bev_ros.sim.chance import pick
 from rail_bev_ros.sim.solids import Builder, Shape, Surface, paint, xyz
 from rail_bev_ros.sim.survey_plots import Plot
 
@@ -24,7 +25,7 @@ def mast_fittings(rng: np.random.Generator, out: Builder, foot: np.ndarray, top:
     if rng.random() < 0.5:
         beside = foot + np.r_[rng.normal(0, 0.25, 2), rng.uniform(0.8, 3)]
         out.rod(beside, np.r_[beside[:2], top[2] - 0.5], 0.04, steel)
-        out.upright(Shape(rng.choice([0, 2])), beside, rng.uniform((0.2, 0.2, 0.4), (0.45, 0.45, 1.8)), steel)
+        out.upright(Shape(pick(rng, [0, 2])), beside, rng.uniform((0.2, 0.2, 0.4), (0.45, 0.45, 1.8)), steel)
 
 
 def power_line(plot: Plot) -> None:

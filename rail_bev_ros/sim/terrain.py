@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rail_bev_ros.sim.alignment import wander
+from rail_bev_ros.sim.chance import pick
 
 _OUTERMOST_M = 75.0
 
@@ -59,14 +60,14 @@ def draw_side(
     if street and rng.random() < 0.75:
         strips.append((rng.uniform(1.5, 12), rng.normal(0, 0.08), 0, True))
     if rng.random() < (0.2 if street else 0.55):
-        rise = rng.choice([-1, 1]) * rng.choice([rng.uniform(0.2, 1.2), rng.uniform(1, 6)])
+        rise = pick(rng, [-1, 1]) * pick(rng, [rng.uniform(0.2, 1.2), rng.uniform(1, 6)])
         strips += [(abs(rise) * rng.uniform(0.7, 1.5) + 0.3, 0, rise / 2, False)] * 2
     road = None
     if rng.random() < 0.42:
         if rng.random() < 0.65:
             strips.append((rng.uniform(0.3, 7), rng.normal(0, 0.1), 0, False))
         kerb, width, crown = (
-            rng.choice([0.01, rng.uniform(0.05, 0.18)]),
+            pick(rng, [0.01, rng.uniform(0.05, 0.18)]),
             rng.uniform(4, 14),
             rng.uniform(0, 0.1),
         )

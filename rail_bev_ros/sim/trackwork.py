@@ -5,6 +5,7 @@ import numpy as np
 from rail_bev_ros.geometry.classes import RailClass
 from rail_bev_ros.geometry.tracks import RAIL_HEAD_WIDTH_M
 from rail_bev_ros.sim.alignment import wander
+from rail_bev_ros.sim.chance import pick
 from rail_bev_ros.sim.layout import SHOULDER_SLOPE, Layout, Line
 from rail_bev_ros.sim.solids import NO_OWNER, Builder, Shape, Surface, paint
 
@@ -69,7 +70,7 @@ def _land(
         marking = asphalt._replace(reflectivity=asphalt.reflectivity * 3, red=0.9, green=0.9, blue=0.9)
         for d in rng.uniform(-3, 3, rng.integers(4)):
             lane = world(s[:, 0], d, layout.formation_m)
-            every = rng.choice([1, 3])
+            every = pick(rng, [1, 3])
             out.beam(Shape.BOX, lane[:-1:every], lane[1::every], 0.13, 0.006, marking)
 
 
@@ -108,7 +109,7 @@ def _ridges(rng: np.random.Generator, layout: Layout, line: Line, out: Builder, 
     s = layout.alignment.s[line.laid][:60:2]
     for _ in range(rng.integers(4)):
         width = rng.uniform(0.4, 2.4)
-        across = rng.choice([-1, 1]) * (rng.uniform(0.95, 1.6) + width / 2) + 0.1 * wander(rng, s, 50)
+        across = pick(rng, [-1, 1]) * (rng.uniform(0.95, 1.6) + width / 2) + 0.1 * wander(rng, s, 50)
         spine = _beside(layout, line, s, across, layout.bed_m - 0.1 + 0.02 * wander(rng, s, 30))
         free = layout.room(s, layout.alignment.at(s, line.offset) + across)[1:] > 0.8 + width / 2
         out.beam(Shape.CYLINDER, spine[:-1][free], spine[1:][free], width, rng.uniform(0.25, 0.5), ballast)
@@ -153,7 +154,7 @@ def _rails(
     # Check rails, spare rails and conductor rails look like running rails, and are not.
     if rng.random() < 0.14:
         conductor = rng.random() < 0.4
-        offset = rng.choice([-1, 1]) * (rng.uniform(1.4, 1.55) if conductor else rng.uniform(0.15, 0.62))
+        offset = pick(rng, [-1, 1]) * (rng.uniform(1.4, 1.55) if conductor else rng.uniform(0.15, 0.62))
         first = rng.integers(min(len(up), 30))
         extra = (track.centre + across * offset + up * (0.14 if conductor else -0.07))[first:]
         extra = extra[: rng.integers(2, 60 if conductor else 16)]

@@ -3,7 +3,8 @@
 import numpy as np
 
 from rail_bev_ros.geometry.classes import RailClass
-from rail_bev_ros.sim.alignment import decide, wander
+from rail_bev_ros.sim.alignment import wander
+from rail_bev_ros.sim.chance import decide, pick
 from rail_bev_ros.sim.layout import Layout
 from rail_bev_ros.sim.solids import Builder, Shape, Surface, paint, xyz
 from rail_bev_ros.sim.terrain import Side
@@ -14,9 +15,9 @@ _WEED_TOP_M = 0.33
 def build_vegetation(rng: np.random.Generator, layout: Layout, out: Builder) -> None:
     leaf = paint(rng, RailClass.VEGETATION, (0.2, 0.36, 0.13))._replace(gloss=0.0)
     _weeds(rng, layout, out, leaf, decide(rng, layout.spec.weeds, 0.45))
-    _wild_plants(rng, layout, out, leaf, rng.choice([10, 60, 220]))
+    _wild_plants(rng, layout, out, leaf, pick(rng, [10, 60, 220]))
     for side in layout.sides:
-        lush = rng.choice([0.15, 1, 3], p=[0.25, 0.4, 0.35])
+        lush = pick(rng, [0.15, 1, 3], p=[0.25, 0.4, 0.35])
         _shrubs(rng, layout, side, out, leaf, 55 * lush)
         _trees(rng, layout, side, out, leaf, 20 * lush)
         _saplings(rng, layout, side, out, leaf)
@@ -146,7 +147,7 @@ def _hedge(rng: np.random.Generator, layout: Layout, side: Side, out: Builder, l
     if rng.random() < 0.6:
         _clumps(rng, out, leaf, foot + size * (0, 0, 0.4), size * rng.uniform(0.8, 1.6, (len(foot), 1)), 6)
         return
-    shape = Shape(rng.choice([0, 1]))
+    shape = Shape(pick(rng, [0, 1]))
     out.upright(
         shape,
         foot - size * (0, 0, 0.2),

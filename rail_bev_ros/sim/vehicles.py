@@ -3,6 +3,7 @@
 import numpy as np
 
 from rail_bev_ros.geometry.classes import RailClass
+from rail_bev_ros.sim.chance import pick
 from rail_bev_ros.sim.solids import Builder, Shape, Solids, Surface, paint, xyz
 
 _DARK = Surface(RailClass.PASSING, 0.06, 0.06, 0.06, 0.06)
@@ -15,7 +16,7 @@ def _wheels(out: Builder, x: np.ndarray, half_width: float, diameter: float, thi
 
 def car(rng: np.random.Generator) -> Solids:
     """A hatchback, saloon, estate, van, lorry or bus, lofted through cross-sections from tail to nose."""
-    kind = rng.choice(["hatch", "saloon", "van", "lorry", "bus"], p=[0.5, 0.24, 0.17, 0.06, 0.03])
+    kind = pick(rng, ["hatch", "saloon", "van", "lorry", "bus"], p=[0.5, 0.24, 0.17, 0.06, 0.03])
     length, width, height = rng.uniform(
         *{
             "hatch": ((3.3, 1.58, 1.38), (4.9, 1.95, 1.8)),
@@ -118,6 +119,6 @@ def buffer_stop(rng: np.random.Generator) -> Solids:
     out.upright(Shape.BOX, (-0.15, 0, 0.85), (0.25, rng.uniform(2, 2.5), 0.4), steel._replace(red=0.9))
     if rng.random() < 0.6:
         out.upright(
-            Shape.BOX, (0, rng.choice([0, -0.7]), 1.3), (0.06, 0.5, 0.55), steel._replace(reflectivity=2.0)
+            Shape.BOX, (0, pick(rng, [0, -0.7]), 1.3), (0.06, 0.5, 0.55), steel._replace(reflectivity=2.0)
         )
     return out.solids()

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 
+from rail_bev_ros.bev import torchscript
 from rail_bev_ros.bev.baseline import CenterPointPillar
 from rail_bev_ros.bev.detector import Detector
 from rail_bev_ros.bev.export import load_for_training, save_model
@@ -127,7 +128,8 @@ def test_the_export_runs_with_torch_alone_and_agrees_with_the_network(tmp_path, 
     torch.save(points, tmp_path / "points.pt")
     script = (
         "import sys, torch; sys.modules['rail_bev_ros'] = None; points = torch.load('points.pt');"
-        "torch.save([torch.jit.load(path)(points) for path in sys.argv[1:]], 'out.pt')"
+        "from torch.jit._serialization import load;"
+        "torch.save([load(path)(points) for path in sys.argv[1:]], 'out.pt')"
     )
     subprocess.run(
         [sys.executable, "-c", script, "again.pt", shipped("models/rail_bev.pt")], cwd=tmp_path, check=True
@@ -142,7 +144,7 @@ def test_a_format_1_file_opens_for_training_with_its_weights_and_a_silent_new_he
     parts = dict(load_for_training(None).named_children())
     del parts["silhouettes"]
     old = torch.nn.ModuleDict(parts)
-    torch.jit.save(torch.jit.script(old), tmp_path / "old.pt", {"rail_bev.json": '{"format_version": 1}'})
+    torchscript.save(old, tmp_path / "old.pt", {"rail_bev.json": '{"format_version": 1}'})
     network = load_for_training(tmp_path / "old.pt")
     weights = network.state_dict()
     assert all(torch.equal(weights[name], value) for name, value in old.state_dict().items())

@@ -7,6 +7,7 @@ import torch
 from rough_terrain import terrain
 from torch import nn
 
+from rail_bev_ros.bev import torchscript
 from rail_bev_ros.dla.blocks import EdgeCode
 from rail_bev_ros.dla.checkpoint import load_model, save_model
 from rail_bev_ros.dla.inference import fused, printed
@@ -156,7 +157,7 @@ def test_model_file_round_trip_and_refusals(tmp_path):
         path.write_bytes(content)
         with pytest.raises(InputError, match="not a RailDLA-Net model"):
             load_model(path)
-    torch.jit.script(nn.Linear(1, 1)).save(path)
+    torchscript.save(nn.Linear(1, 1), path, {})
     with pytest.raises(InputError, match="not a RailDLA-Net model"):
         load_model(path)
 

@@ -1,7 +1,6 @@
 """`build_map` from files and from bags to the GeoPackage."""
 
 import struct
-import sys
 from dataclasses import replace
 
 import cv2
@@ -16,10 +15,12 @@ from survey_fakes import UTM, Site, centre_line, hills, write_las
 from rail_bev_ros.errors import InputError
 from rail_bev_ros.geometry.frames import pose_from_xyz_rpy, transform
 from rail_bev_ros.io.bag_writing import write_bag
+from rail_bev_ros.io.clouds import read_cloud
 from rail_bev_ros.io.messages import Odometry
 from rail_bev_ros.mapping.build import build_map
 from rail_bev_ros.mapping.jobs import Cancelled
 from rail_bev_ros.mapping.settings import MapSettings
+from rail_bev_ros.mapping.trajectory import Scan, _registered
 
 MOUNT = [2.0, 0.1, 3.0, 0.0, 0.1, 0.3]
 START_S, SPEED_MPS = 1_700_000_000.0, 20.0
@@ -148,17 +149,18 @@ def test_a_real_town_gives_no_track(tmp_path, real_data):
     assert not build_map([real_data / "lidarhd"], tmp_path).line.tracks
 
 
-def test_a_bag_without_poses_is_registered_by_kiss_icp(tmp_path, settings):
-    pytest.importorskip("kiss_icp")
+def test_a_bag_without_poses_is_registered_from_its_scans(tmp_path, settings):
     rng = np.random.default_rng(0)
     world = rng.uniform([10, -20, 0], [50, 20, 10], (400, 3))
     bag = record(tmp_path / "run", world, None, scans=6, pose=lambda time: train_pose(time / 5), skewed=False)
     built = build_map([bag], tmp_path / "out", MapSettings(settings))
-    assert "KISS-ICP" in built.notes[0]
+    assert "scan registration" in built.notes[0]
     assert np.abs(laspy.read(tmp_path / "out/run.laz").xyz - np.tile(world, (6, 1))).max() < 0.05
 
 
-def test_a_bag_without_poses_names_the_extra(tmp_path, settings, monkeypatch):
-    monkeypatch.setitem(sys.modules, "kiss_icp.config", None)
-    with pytest.raises(InputError, match=r"run: .*rail_bev_ros\[odometry\]"):
-        build_map([record(tmp_path / "run", hills(100) + 5, None)], tmp_path / "out", MapSettings(settings))
+def test_the_real_tram_scans_are_registered_from_a_moving_start(real_data):
+    scans = [read_cloud(path).xyz for path in sorted((real_data / "tram_line").glob("*.pcd"))]
+    path = _registered(
+        (Scan(0.1 * i, "", xyz, xyz[:, 0], xyz[:, 0]) for i, xyz in enumerate(scans)), np.eye(4)
+    )
+    assert np.linalg.norm(np.diff(path.poses[:, :3, 3], axis=0), axis=1) == pytest.approx(1.097, rel=0.03)

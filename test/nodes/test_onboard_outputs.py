@@ -10,6 +10,7 @@ import pytest
 import torch
 from ros_train import BEST_EFFORT, ERROR, OK, PERSON_M, blocked, says, scene, started_train, warns
 
+from rail_bev_ros.bev import torchscript
 from rail_bev_ros.geometry.frames import OPTICAL_IN_BODY, pose_from_xyz_rpy, xyz_rpy_from_pose
 from rail_bev_ros.io import messages
 from rail_bev_ros.io.bag_writing import write_bag
@@ -28,7 +29,7 @@ class Unreliable(torch.nn.Module):
 
     def __init__(self):
         super().__init__()
-        self.network = torch.jit.load(shipped("models/rail_bev.pt"))
+        self.network = torchscript.load(shipped("models/rail_bev.pt"))
         self.raises_at = RAISES_AT
 
     def forward(
@@ -54,9 +55,7 @@ def plain(ros):
 def configured(ros, tmp_path_factory):
     """Two LiDARs, a camera calibrated by file and a faulty model; its driver was there first."""
     folder, camera = tmp_path_factory.mktemp("train"), scene().camera
-    manifest = {"rail_bev.json": ""}
-    torch.jit.load(shipped("models/rail_bev.pt"), _extra_files=manifest)
-    torch.jit.save(torch.jit.script(Unreliable()), folder / "model.pt", manifest)
+    torchscript.save(Unreliable(), folder / "model.pt", {"rail_bev.json": '{"format_version": 2}'})
     lens = {
         "camera_matrix": camera.intrinsics.ravel().tolist(),
         "width": camera.width,
