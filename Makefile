@@ -3,7 +3,7 @@ SHELL := bash
 BIN := .venv/bin
 READY := .venv/ready
 QUICK_TESTS := test/geometry test/io test/bev/test_rails.py test/onboard/test_settings.py \
-	test/bev/test_model_files.py::test_a_released_model_still_runs
+	test/bev/runtime/test_model_files.py::test_a_released_model_still_runs
 # An installed ROS 2 is used in preference to the wheels, the newest first.
 ROS_SETUP ?= $(firstword $(foreach release,lyrical kilted jazzy,$(wildcard /opt/ros/$(release)/setup.bash)))
 WITH_ROS := $(if $(ROS_SETUP),source $(ROS_SETUP) &&)

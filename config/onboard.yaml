@@ -25,13 +25,16 @@
       # body_boxes: [-0.5, -0.4, 0.6, 0.7, 0.4, 1.4]    # x y z minima, then maxima, for each box to mask
       reaction_s: 2.0
       braking_mps2: 1.0
+      bogie_spacing_m: 12.0     # these two give the overthrow, by which the profile is widened on curves
+      overhang_m: 2.5
 
     clearance:
       profile: G2               # G2, GC or custom
       # custom_profile: [1.2, 0.1, 1.35, 0.4, 1.35, 3.2, 0.8, 3.9]    # half-width and height, bottom to top
       gauge_m: 1.435
-      min_height_m: 0.4         # unrecognised things lower than this above rail top do not block,
-      edge_margin_m: 0.15       # nor do those that reach less than this into the profile
+      min_height_m: 0.4         # `clear` covers whatever is this high above rail top,
+      low_height_m: 0.15        # and near the train also solid things this high,
+      edge_margin_m: 0.15       # if they reach this far into the profile
       near_m: 1.0
 
     detection:
@@ -39,3 +42,7 @@
       corridor_refinement: false
       recovery: true
       memory_s: 1.0
+
+    alarm:
+      margin_m: 20.0            # `brake` comes this far before the stopping distance
+      hold_s: 2.0

@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 import straight_line
 
-from rail_bev_ros.datasets.readings import Reading, Scan
 from rail_bev_ros.geometry.boxes import Box
 from rail_bev_ros.geometry.cameras import Camera
 from rail_bev_ros.geometry.frames import OPTICAL_IN_BODY, pose_from_xyz_rpy, transform
 from rail_bev_ros.geometry.scenes import Frame, Labels
 from rail_bev_ros.io.clouds import Cloud
-from rail_bev_ros.io.text_clouds import name_columns
+from rail_bev_ros.io.formats.text import name_columns
+from rail_bev_ros.sources.readings import Reading, Scan
 
 LIDAR_POSE = (0.0, 0.0, 2.1, 0.0, 0.1, 0.3)
 CAMERA = Camera(

@@ -18,10 +18,10 @@ from sensor_msgs.msg import CameraInfo, CompressedImage, Image, PointCloud2, Poi
 from tf2_msgs.msg import TFMessage
 
 from rail_bev_ros.geometry.frames import transform
-from rail_bev_ros.io import messages
-from rail_bev_ros.io.text_clouds import name_columns
+from rail_bev_ros.io.formats.text import name_columns
+from rail_bev_ros.io.ros import messages
 from rail_bev_ros.nodes.local import Listener, NodeProcess
-from rail_bev_ros.nodes.outputs import TOPICS
+from rail_bev_ros.nodes.onboard.outputs import TOPICS
 from rail_bev_ros.onboard.results import Perception
 
 PERSON_M = 25.0

@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rail_bev_ros.bev import torchscript
 from rail_bev_ros.bev.boxes import distinct_boxes
-from rail_bev_ros.bev.export import load_for_inference
-from rail_bev_ros.bev.graphs import Graph
-from rail_bev_ros.bev.network import MOST_CANDIDATES
+from rail_bev_ros.bev.model.network import MOST_CANDIDATES
 from rail_bev_ros.bev.rails import fit_tracks
+from rail_bev_ros.bev.runtime import torchscript
+from rail_bev_ros.bev.runtime.cuda_graph import Graph
+from rail_bev_ros.bev.runtime.model_file import load_for_inference
 from rail_bev_ros.devices import choose_device, keep_freed_memory
 from rail_bev_ros.geometry.cameras import Camera
 from rail_bev_ros.geometry.scenes import Detections, Frame

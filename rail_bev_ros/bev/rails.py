@@ -3,7 +3,7 @@
 import numpy as np
 from numba import njit
 
-from rail_bev_ros.bev.trunk import STATION_M
+from rail_bev_ros.bev.model.trunk import STATION_M
 from rail_bev_ros.geometry.tracks import Track
 
 X, Y, Z, ROLL, SLOPE, SIGMA_Y, SIGMA_Z, SCORE = range(8)

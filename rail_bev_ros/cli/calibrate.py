@@ -11,8 +11,8 @@ from rail_bev_ros.cli.terminal import counted
 from rail_bev_ros.errors import InputError
 
 if TYPE_CHECKING:
-    from rail_bev_ros.datasets.readings import Scan
     from rail_bev_ros.onboard.settings import OnboardSettings
+    from rail_bev_ros.sources.readings import Scan
 
 BESIDE_THE_TRACK_M = 1.7
 
@@ -66,9 +66,9 @@ def calibrate(
 
 def _read_scans(source: Path, settings: "OnboardSettings", topic: str | None, count: int) -> list["Scan"]:
     """Scans with the mount that the settings or the bag give them, or else the identity."""
-    from rail_bev_ros.datasets.readings import SourceOptions
     from rail_bev_ros.onboard.recordings import open_recordings
     from rail_bev_ros.parameters import override
+    from rail_bev_ros.sources.readings import SourceOptions
 
     recording = open_recordings(source, settings, SourceOptions(topic=topic, use_images=False))[0]
     places = islice(range(0, len(recording), max(len(recording) // count, 1)), count)

@@ -22,11 +22,11 @@ def convert(
     jpeg: options.Jpeg = False,
 ) -> None:
     """Turn an OSDaR23 sequence into a bag with ground truth."""
-    from rail_bev_ros.datasets.bag_export import export_bag
-    from rail_bev_ros.datasets.osdar23 import Osdar23Sequence, find_sequences
-    from rail_bev_ros.datasets.readings import Reading, SourceOptions
-    from rail_bev_ros.io.mounting import Mounting
+    from rail_bev_ros.io.ros.mounting import Mounting
     from rail_bev_ros.onboard.recordings import read_ahead
+    from rail_bev_ros.sources.bags.export import export_bag
+    from rail_bev_ros.sources.osdar23.sequences import Osdar23Sequence, find_sequences
+    from rail_bev_ros.sources.readings import Reading, SourceOptions
 
     found = find_sequences(sequence)
     if len(found) != 1:

@@ -42,11 +42,11 @@ def detect(
     render: Annotated[bool, typer.Option(help="Draw a picture, or a video of several frames.")] = True,
 ) -> None:
     """Find the rails, the obstacles and the clear distance in stored data."""
-    from rail_bev_ros.datasets.readings import SourceOptions
     from rail_bev_ros.io.atomic import atomic_directory
     from rail_bev_ros.onboard.recordings import open_recordings, perceive, result_line
     from rail_bev_ros.onboard.settings import load_settings
     from rail_bev_ros.parameters import flatten, parameter_file_text
+    from rail_bev_ros.sources.readings import SourceOptions
     from rail_bev_ros.viz.film import write_film
 
     sensors = {

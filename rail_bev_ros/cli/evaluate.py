@@ -14,9 +14,9 @@ from rail_bev_ros.cli.terminal import counted
 from rail_bev_ros.errors import InputError
 
 if TYPE_CHECKING:
-    from rail_bev_ros.datasets.readings import SourceOptions
     from rail_bev_ros.evaluation.onboard import Evaluation
     from rail_bev_ros.onboard.settings import OnboardSettings
+    from rail_bev_ros.sources.readings import SourceOptions
 
 SIMULATED = "simulated"
 BENCHMARK_FRAMES = 500
@@ -73,9 +73,9 @@ def evaluate(
                 f"{source}: --sweep is for the onboard network, and this holds no ground truth for it"
             )
         return _evaluate_clouds(source, out, model, device or "auto", split, classes, frames, submission)
-    from rail_bev_ros.datasets.readings import SourceOptions
-    from rail_bev_ros.evaluation.onboard_report import write_evaluation
+    from rail_bev_ros.evaluation.reports.onboard import write_evaluation
     from rail_bev_ros.onboard.settings import load_settings
+    from rail_bev_ros.sources.readings import SourceOptions
 
     changes = {"lidar.pose": lidar_pose, "camera.calibration": calibration, "model": model, "device": device}
     settings = load_settings(config, changes)
@@ -96,9 +96,9 @@ def evaluate(
 def _network_for(source: Path) -> Network:
     if str(source) == SIMULATED:
         return Network.BEV
-    from rail_bev_ros.datasets.ground_truth import FILE_NAME
-    from rail_bev_ros.datasets.osdar23 import find_sequences
-    from rail_bev_ros.io.bags import is_bag
+    from rail_bev_ros.io.ros.bags import is_bag
+    from rail_bev_ros.sources.ground_truth import FILE_NAME
+    from rail_bev_ros.sources.osdar23.sequences import find_sequences
 
     beside = (source if source.is_dir() else source.parent) / FILE_NAME
     onboard = source.suffix == ".jsonl" or beside.is_file() or is_bag(source) or find_sequences(source)
@@ -142,8 +142,8 @@ def _print_tables(metrics: dict[str, Any]) -> None:
     from rich.console import Console
     from rich.table import Table
 
-    from rail_bev_ros.evaluation import onboard_report as report
-    from rail_bev_ros.evaluation.report import format_cell
+    from rail_bev_ros.evaluation.reports import onboard as report
+    from rail_bev_ros.io.report import format_cell
 
     console = Console(markup=False, highlight=False, width=130)
     sweeps = [
@@ -168,7 +168,7 @@ def _evaluate_clouds(
     submission: bool,
 ) -> None:
     from rail_bev_ros.evaluation import segmentation
-    from rail_bev_ros.evaluation.segmentation_scores import summary
+    from rail_bev_ros.evaluation.metrics.segmentation import summary
 
     if submission:
         return typer.echo(f"Wrote {segmentation.write_submission(source, out, model, device, split)}")

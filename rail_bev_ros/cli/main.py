@@ -4,11 +4,11 @@ import sys
 
 import typer
 
-from rail_bev_ros.cli.bench import bench
-from rail_bev_ros.cli.bench_clearance import bench_clearance, bench_soak
-from rail_bev_ros.cli.bench_dla import bench_dla
-from rail_bev_ros.cli.bench_formats import bench_formats
-from rail_bev_ros.cli.bench_map import bench_map, bench_scale
+from rail_bev_ros.cli.bench.bev import bench
+from rail_bev_ros.cli.bench.clearance import bench_clearance, bench_soak
+from rail_bev_ros.cli.bench.dla import bench_dla
+from rail_bev_ros.cli.bench.formats import bench_formats
+from rail_bev_ros.cli.bench.mapping import bench_map, bench_scale
 from rail_bev_ros.cli.calibrate import calibrate
 from rail_bev_ros.cli.convert import convert
 from rail_bev_ros.cli.detect import detect

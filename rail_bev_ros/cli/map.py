@@ -45,8 +45,8 @@ def map_command(
 ) -> None:
     """Map the line: segmented clouds, map.gpkg, a plan picture and a report."""
     from rail_bev_ros.mapping.build import build_map
+    from rail_bev_ros.mapping.export.summary import headline
     from rail_bev_ros.mapping.settings import MapSettings, SegmentSettings
-    from rail_bev_ros.mapping.summary import headline
 
     segment = SegmentSettings(**given(model=model, device=device, ray=ray, tile_points=tile_points))
     clearance = given(profile=profile, margin_m=margin)

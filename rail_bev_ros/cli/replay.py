@@ -21,7 +21,7 @@ def replay(
 ) -> None:
     """Publish a bag over ROS 2, for machines without `ros2 bag`."""
     require_ros()
-    from rail_bev_ros.io.bags import Bag
+    from rail_bev_ros.io.ros.bags import Bag
     from rail_bev_ros.nodes.local import client_node
     from rail_bev_ros.nodes.replay import Player
 

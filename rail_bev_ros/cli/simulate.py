@@ -35,8 +35,8 @@ def run(
     jpeg: options.Jpeg = False,
 ) -> None:
     """A bag of a moving train: cloud, image, calibration, odometry and ground truth."""
-    from rail_bev_ros.datasets.bag_export import export_bag
-    from rail_bev_ros.datasets.simulated_runs import RunSettings, simulate_run
+    from rail_bev_ros.sources.bags.export import export_bag
+    from rail_bev_ros.sources.simulated.runs import RunSettings, simulate_run
 
     settings = RunSettings(
         **given(
@@ -66,8 +66,8 @@ def survey(
     noise: Annotated[float | None, Option(help="Range noise in metres; 0.005 by default.")] = None,
 ) -> None:
     """Georeferenced LAZ tiles with a true class per point, and the true tracks, masts and wires."""
-    from rail_bev_ros.datasets.survey_export import export_survey
-    from rail_bev_ros.sim.survey import SurveySpec, simulate_survey
+    from rail_bev_ros.sim.surveys.survey import SurveySpec, simulate_survey
+    from rail_bev_ros.sources.simulated.survey_export import export_survey
 
     spec = SurveySpec(**given(scanner=scanner, length_m=length, density=density, noise_m=noise))
     with progress_bar() as progress:

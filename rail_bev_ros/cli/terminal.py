@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import typer
 
 if TYPE_CHECKING:
-    from rail_bev_ros.mapping.jobs import Progress
+    from rail_bev_ros.mapping.tiling.jobs import Progress
 
 
 def exit_on(failures: list[str]) -> None:

@@ -41,12 +41,12 @@ def train_bev(
     seed: Annotated[int, Option(min=0, max=1_000_000)] = 0,
 ) -> None:
     """Train or fine-tune Rail-BEV, the onboard network. Run the same command again to resume."""
-    from rail_bev_ros.bev.export import load_for_training
-    from rail_bev_ros.datasets.readings import SourceOptions
+    from rail_bev_ros.bev.runtime.model_file import load_for_training
     from rail_bev_ros.devices import choose_device
     from rail_bev_ros.onboard.recordings import LabelledFrames
     from rail_bev_ros.onboard.settings import load_settings
-    from rail_bev_ros.training.bev import FEWEST_FOR_NORMS, BevData, new_network, train_in_stages
+    from rail_bev_ros.sources.readings import SourceOptions
+    from rail_bev_ros.training.bev.task import FEWEST_FOR_NORMS, BevData, new_network, train_in_stages
     from rail_bev_ros.training.loop import LoopSettings
 
     options = SourceOptions(cache=True, classes=classes)
@@ -82,8 +82,8 @@ def export(
     out: Annotated[Path, Option(help="The model file to write.")],
 ) -> None:
     """Write a run's newest weights as one file in this release's format: TorchScript for Rail-BEV."""
-    from rail_bev_ros.bev import export as bev
-    from rail_bev_ros.dla import checkpoint as dla
+    from rail_bev_ros.bev.runtime import model_file as bev
+    from rail_bev_ros.dla import model_file as dla
 
     models = [source] if source.is_file() else [*source.glob("rail_*.pt"), *source.glob("*/rail_*.pt")]
     if not models:

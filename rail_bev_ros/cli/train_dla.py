@@ -39,11 +39,11 @@ def train_dla(
         raise InputError("--preset and --from exclude each other: a model file brings its own shape")
     if data is None and (epochs or classes or split):
         raise InputError("--epochs, --classes and --split need a folder of labelled clouds")
-    from rail_bev_ros.datasets.labelled_clouds import open_labelled
     from rail_bev_ros.devices import choose_device
-    from rail_bev_ros.dla.checkpoint import load_model
-    from rail_bev_ros.training import dla
-    from rail_bev_ros.training.dla_sources import SimulatedScans, StoredScans
+    from rail_bev_ros.dla.model_file import load_model
+    from rail_bev_ros.sources.surveys.labelled_clouds import open_labelled
+    from rail_bev_ros.training.dla import task as dla
+    from rail_bev_ros.training.dla.scans import SimulatedScans, StoredScans
     from rail_bev_ros.training.loop import LoopSettings, train
 
     chosen = choose_device(device)

@@ -9,9 +9,10 @@ from torch.nn import functional
 from torch.nn.utils.fusion import fuse_linear_bn_eval
 
 from rail_bev_ros.devices import fast_dtype
-from rail_bev_ros.dla.blocks import Block, BlockStack, Neighbourhood
-from rail_bev_ros.dla.network import Context, RailDlaNet
-from rail_bev_ros.dla.pooling import Edges, kernels_for, pool_reference
+from rail_bev_ros.dla.kernels.edges import Edges
+from rail_bev_ros.dla.kernels.pooling import kernels_for, pool_reference
+from rail_bev_ros.dla.model.blocks import Block, BlockStack, Neighbourhood
+from rail_bev_ros.dla.model.network import Context, RailDlaNet
 
 
 def fused(network: RailDlaNet, device: torch.device, half: bool = True) -> RailDlaNet:

@@ -6,12 +6,12 @@ import numpy as np
 import torch
 
 from rail_bev_ros.devices import choose_device, return_freed_memory
-from rail_bev_ros.dla.checkpoint import load_model
 from rail_bev_ros.dla.inference import fused
 from rail_bev_ros.dla.intensity import NO_INTENSITY
-from rail_bev_ros.dla.neighbours import REACH_M
-from rail_bev_ros.dla.network import RailDlaNet
-from rail_bev_ros.dla.pyramid import build_pyramid
+from rail_bev_ros.dla.kernels.neighbours import REACH_M
+from rail_bev_ros.dla.model.network import RailDlaNet
+from rail_bev_ros.dla.model.pyramid import build_pyramid
+from rail_bev_ros.dla.model_file import load_model
 
 
 class Segmenter:

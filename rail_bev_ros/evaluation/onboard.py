@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rail_bev_ros.evaluation.protocol import PROTOCOL
-from rail_bev_ros.evaluation.scorecard import Faults, Scorecard
-from rail_bev_ros.evaluation.status_scores import gauge_truth
+from rail_bev_ros.evaluation.metrics.protocol import PROTOCOL
+from rail_bev_ros.evaluation.metrics.scorecard import Faults, Scorecard
+from rail_bev_ros.evaluation.metrics.status import gauge_truth
 from rail_bev_ros.evaluation.variants import ABLATION, AS_CONFIGURED, ROBUSTNESS, Spoiler
 from rail_bev_ros.geometry.scenes import Detections, Frame, Labels
 from rail_bev_ros.onboard.pipeline import Pipeline
@@ -119,7 +119,7 @@ def evaluate(
 
 def simulated_samples(count: int, images: bool = True) -> Iterator[Sample]:
     """The benchmark's fixed scenes, which training never sees."""
-    from rail_bev_ros.datasets.simulated import benchmark_frames
+    from rail_bev_ros.sources.simulated.frames import benchmark_frames
 
     for index, (frame, labels) in enumerate(benchmark_frames(count, images)):
         yield Sample(f"simulated scene {index}", frame, labels)

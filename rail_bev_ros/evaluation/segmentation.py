@@ -10,19 +10,19 @@ from typing import Any
 import numpy as np
 from rich.progress import track
 
-from rail_bev_ros.datasets.class_tables import ClassTable
-from rail_bev_ros.datasets.labelled_clouds import LabelledPoints, LabelledSet, open_labelled
-from rail_bev_ros.datasets.simulated_surveys import BENCHMARK_SURVEYS, benchmark_surveys
-from rail_bev_ros.dla.checkpoint import load_model
+from rail_bev_ros.dla.model_file import load_model
 from rail_bev_ros.dla.segmenter import Segmenter
 from rail_bev_ros.dla.settings import RAIL_CLASSES, UNLABELLED, PointClass
 from rail_bev_ros.errors import InputError
-from rail_bev_ros.evaluation.segmentation_report import Scored, score_and_report
+from rail_bev_ros.evaluation.reports.segmentation import Scored, score_and_report
 from rail_bev_ros.io.atomic import atomic_directory
-from rail_bev_ros.io.cloud_writing import CLASS_FIELD
 from rail_bev_ros.io.clouds import read_cloud
+from rail_bev_ros.io.writing.fields import CLASS_FIELD
 from rail_bev_ros.mapping.segment import segment_files
 from rail_bev_ros.mapping.settings import SegmentSettings
+from rail_bev_ros.sources.simulated.surveys import BENCHMARK_SURVEYS, benchmark_surveys
+from rail_bev_ros.sources.surveys.class_tables import ClassTable
+from rail_bev_ros.sources.surveys.labelled_clouds import LabelledPoints, LabelledSet, open_labelled
 
 
 def evaluate_labelled(

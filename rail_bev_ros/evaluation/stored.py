@@ -6,20 +6,20 @@ from pathlib import Path
 
 import numpy as np
 
-from rail_bev_ros.datasets import ground_truth
-from rail_bev_ros.datasets.osdar23 import Osdar23Sequence, find_sequences
-from rail_bev_ros.datasets.readings import SourceOptions
 from rail_bev_ros.errors import InputError
 from rail_bev_ros.evaluation.onboard import Evaluation, Sample
 from rail_bev_ros.evaluation.variants import AS_CONFIGURED
 from rail_bev_ros.geometry.scenes import Frame
-from rail_bev_ros.io.bags import STRING, Bag, is_bag
 from rail_bev_ros.io.faults import blame
-from rail_bev_ros.io.mounting import Mounting
+from rail_bev_ros.io.ros.bags import STRING, Bag, is_bag
+from rail_bev_ros.io.ros.mounting import Mounting
 from rail_bev_ros.onboard.recordings import LabelledFrames, merge_reading, read_ahead
 from rail_bev_ros.onboard.results import Perception
 from rail_bev_ros.onboard.settings import OnboardSettings
 from rail_bev_ros.onboard.sweeps import SweepMerger
+from rail_bev_ros.sources import ground_truth
+from rail_bev_ros.sources.osdar23.sequences import Osdar23Sequence, find_sequences
+from rail_bev_ros.sources.readings import SourceOptions
 
 RESULT_TOPIC = "/output/result"
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from rail_bev_ros.io.clouds import READERS, Cloud, read_cloud
 from rail_bev_ros.io.crs import Georeference
+from rail_bev_ros.io.formats.text import read_text
 from rail_bev_ros.io.limits import MAX_FILE_POINTS
-from rail_bev_ros.io.text_clouds import read_text
 
 LAS_SUFFIXES = (".las", ".laz")
 
@@ -35,7 +35,7 @@ def open_cloud(path: Path) -> CloudStream:
     """Check a file's header; InputError names one that is unreadable."""
     if path.suffix.lower() not in LAS_SUFFIXES:
         return TableStream(path)
-    from rail_bev_ros.io.las_stream import LasStream
+    from rail_bev_ros.io.formats.las_stream import LasStream
 
     return LasStream(path)
 

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from rail_bev_ros.errors import InputError
-from rail_bev_ros.io import cloud_formats, pcd, text_clouds
 from rail_bev_ros.io.faults import blame
+from rail_bev_ros.io.formats import cloud_formats, pcd
+from rail_bev_ros.io.formats import text as text_clouds
 from rail_bev_ros.io.limits import MAX_FILE_POINTS
 
 # In order of preference. Case, and CloudCompare's `scalar_` prefix, are ignored.

@@ -9,13 +9,13 @@ import numpy as np
 
 from rail_bev_ros.errors import InputError
 from rail_bev_ros.geometry.frames import transform
-from rail_bev_ros.io.bags import CLOUD, Bag
 from rail_bev_ros.io.faults import blame
-from rail_bev_ros.io.messages import decode_cloud
-from rail_bev_ros.mapping.jobs import Job, digest, fingerprint
+from rail_bev_ros.io.ros.bags import CLOUD, Bag
+from rail_bev_ros.io.ros.messages import decode_cloud
 from rail_bev_ros.mapping.settings import MapSettings
+from rail_bev_ros.mapping.tiling.jobs import Job, digest, fingerprint
 from rail_bev_ros.mapping.trajectory import Scan, Trajectory, find_trajectory
-from rail_bev_ros.onboard.sweeps import Sweep, point_delays
+from rail_bev_ros.motion.point_times import point_delays
 
 MIN_RANGE_M = 1.5  # nearer returns are the train itself, and would be smeared along the whole track
 
@@ -60,13 +60,15 @@ def _scans(bag: Bag, topic: str, settings: MapSettings, job: Job, stage: str) ->
         valid = (distance > MIN_RANGE_M) & (distance < settings.max_range_m)
         if valid.any():
             stamp, xyz, zeros = cloud.stamp or 0.0, cloud.xyz[valid], np.zeros(valid.sum())
-            delays = point_delays(
-                Sweep(stamp, None, xyz, None, None if cloud.times is None else cloud.times[valid]), []
-            )
-            # A point whose own time is missing or wild is taken at the stamp.
-            delays = np.where(np.abs(delays) < 2, delays, zeros) if settings.deskew and len(delays) else zeros
+            delays = point_delays(cloud.times, stamp) if settings.deskew else None
             intensity = zeros if cloud.intensity is None else np.nan_to_num(cloud.intensity[valid])
-            yield Scan(stamp, cloud.frame_id, xyz, intensity, delays)
+            yield Scan(
+                stamp,
+                cloud.frame_id,
+                xyz,
+                intensity,
+                zeros if delays is None else delays[valid].astype(float),
+            )
 
 
 def _write(path: Path, scans: Iterator[Scan], trajectory: Trajectory) -> int:

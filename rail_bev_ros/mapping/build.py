@@ -9,21 +9,21 @@ import cv2
 from rail_bev_ros.errors import InputError
 from rail_bev_ros.geometry.classes import RailClass
 from rail_bev_ros.geometry.profiles import choose_profile
-from rail_bev_ros.io.bags import is_bag
-from rail_bev_ros.mapping.batch import list_clouds, output_paths
-from rail_bev_ros.mapping.cells import CellStore
+from rail_bev_ros.io.ros.bags import is_bag
+from rail_bev_ros.mapping.export.geopackage import write_geopackage
+from rail_bev_ros.mapping.export.plan import draw_plan
+from rail_bev_ros.mapping.export.preview import preview_of
+from rail_bev_ros.mapping.export.summary import write_summary
 from rail_bev_ros.mapping.features import LineMap
-from rail_bev_ros.mapping.geopackage import write_geopackage
-from rail_bev_ros.mapping.jobs import Job, Progress, open_job
-from rail_bev_ros.mapping.labellers import open_labeller
-from rail_bev_ros.mapping.labelling import adopt_classes, read_clouds
 from rail_bev_ros.mapping.line import map_line
-from rail_bev_ros.mapping.plan import draw_plan
-from rail_bev_ros.mapping.preview import preview_of
 from rail_bev_ros.mapping.segment import Segmented, segment_stores
 from rail_bev_ros.mapping.settings import MapSettings
-from rail_bev_ros.mapping.summary import write_summary
-from rail_bev_ros.mapping.survey import Survey
+from rail_bev_ros.mapping.tiling.batch import list_clouds, output_paths
+from rail_bev_ros.mapping.tiling.cells import CellStore
+from rail_bev_ros.mapping.tiling.jobs import Job, Progress, open_job
+from rail_bev_ros.mapping.tiling.labellers import open_labeller
+from rail_bev_ros.mapping.tiling.labelling import adopt_classes, read_clouds
+from rail_bev_ros.mapping.tiling.survey import Survey
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,17 +9,17 @@ from rail_bev_ros.geometry.classes import RailClass
 from rail_bev_ros.geometry.corridor import Corridor
 from rail_bev_ros.geometry.profiles import choose_profile
 from rail_bev_ros.geometry.tracks import RAIL_HEAD_WIDTH_M, Track
-from rail_bev_ros.mapping.alignment import PASSES, measure_track
-from rail_bev_ros.mapping.encroachments import FLOOR_M, group_encroachments, intruding
-from rail_bev_ros.mapping.evidence import gather_evidence
+from rail_bev_ros.mapping.extraction.alignment import PASSES, measure_track
+from rail_bev_ros.mapping.extraction.evidence import gather_evidence
+from rail_bev_ros.mapping.extraction.masts import find_masts
+from rail_bev_ros.mapping.extraction.tracing import trace_tracks
+from rail_bev_ros.mapping.extraction.track_pieces import track_pieces
+from rail_bev_ros.mapping.extraction.wires import CONTACT_HEIGHT_M, find_contact_wires, find_other_wires
 from rail_bev_ros.mapping.features import LineMap, MappedTrack, chainage
-from rail_bev_ros.mapping.jobs import Job
-from rail_bev_ros.mapping.masts import find_masts
+from rail_bev_ros.mapping.gauging.encroachments import FLOOR_M, group_encroachments, intruding
 from rail_bev_ros.mapping.settings import MapSettings
-from rail_bev_ros.mapping.survey import Survey
-from rail_bev_ros.mapping.tracing import trace_tracks
-from rail_bev_ros.mapping.track_pieces import track_pieces
-from rail_bev_ros.mapping.wires import CONTACT_HEIGHT_M, find_contact_wires, find_other_wires
+from rail_bev_ros.mapping.tiling.jobs import Job
+from rail_bev_ros.mapping.tiling.survey import Survey
 
 JOINED_M = 0.15  # an end this near another track's centre line is moved onto it
 BLEND_STATIONS = 8

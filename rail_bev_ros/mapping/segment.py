@@ -7,15 +7,15 @@ from pathlib import Path
 import numpy as np
 
 from rail_bev_ros.errors import InputError
-from rail_bev_ros.io.cloud_writing import labelled_file
-from rail_bev_ros.mapping.batch import list_clouds, output_paths
-from rail_bev_ros.mapping.cells import CellStore
-from rail_bev_ros.mapping.jobs import Job, Progress, digest, fingerprint, in_background, open_job
-from rail_bev_ros.mapping.labellers import Labeller, open_labeller
-from rail_bev_ros.mapping.labelling import label_clouds, read_clouds
-from rail_bev_ros.mapping.preview import Preview, preview_of
+from rail_bev_ros.io.writing.labelled import labelled_file
+from rail_bev_ros.mapping.export.preview import Preview, preview_of
 from rail_bev_ros.mapping.settings import SegmentSettings
-from rail_bev_ros.mapping.survey import LabelledCloud, Survey
+from rail_bev_ros.mapping.tiling.batch import list_clouds, output_paths
+from rail_bev_ros.mapping.tiling.cells import CellStore
+from rail_bev_ros.mapping.tiling.jobs import Job, Progress, digest, fingerprint, in_background, open_job
+from rail_bev_ros.mapping.tiling.labellers import Labeller, open_labeller
+from rail_bev_ros.mapping.tiling.labelling import label_clouds, read_clouds
+from rail_bev_ros.mapping.tiling.survey import LabelledCloud, Survey
 
 WRITING_SHARE = 0.25  # of the progress shown, beside 1 for labelling
 

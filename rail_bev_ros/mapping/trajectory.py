@@ -9,9 +9,9 @@ from scipy.spatial.transform import Rotation
 
 from rail_bev_ros.errors import InputError
 from rail_bev_ros.geometry.frames import make_pose, pose_from_xyz_rpy, transform
-from rail_bev_ros.io.bags import ODOMETRY, TRANSFORMS, Bag
-from rail_bev_ros.io.messages import decode_odometry, decode_pose, stamp_of
-from rail_bev_ros.io.transforms import TRAIN_FRAME, TransformTree
+from rail_bev_ros.io.ros.bags import ODOMETRY, TRANSFORMS, Bag
+from rail_bev_ros.io.ros.messages import decode_odometry, decode_pose, stamp_of
+from rail_bev_ros.io.ros.transforms import TRAIN_FRAME, TransformTree
 from rail_bev_ros.mapping.settings import MapSettings
 from rail_bev_ros.motion.registration import Keypoints, register, search_along_track
 

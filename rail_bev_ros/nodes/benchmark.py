@@ -12,19 +12,19 @@ from sensor_msgs.msg import CameraInfo, Image, PointCloud2, PointField
 from std_msgs.msg import String
 from visualization_msgs.msg import MarkerArray
 
-from rail_bev_ros.datasets.readings import Reading, Scan
+from rail_bev_ros.benchmarks.bev.speed import speed_messages
 from rail_bev_ros.errors import InputError
-from rail_bev_ros.evaluation.onboard_speed import speed_messages
 from rail_bev_ros.geometry.frames import OPTICAL_IN_BODY, xyz_rpy_from_pose
-from rail_bev_ros.io import messages
-from rail_bev_ros.io.transforms import TRAIN_FRAME
-from rail_bev_ros.mapping.jobs import Progress
+from rail_bev_ros.io.ros import messages
+from rail_bev_ros.io.ros.transforms import TRAIN_FRAME
+from rail_bev_ros.mapping.tiling.jobs import Progress
 from rail_bev_ros.nodes.local import Listener, NodeProcess, client_node, keep_local
 from rail_bev_ros.onboard.pipeline import Pipeline
 from rail_bev_ros.onboard.recordings import merge_reading
 from rail_bev_ros.onboard.settings import load_settings
 from rail_bev_ros.onboard.sweeps import SweepMerger
 from rail_bev_ros.sim.rigs import osdar23_rig
+from rail_bev_ros.sources.readings import Reading, Scan
 
 POINTS, SCENES, WARM_UP, TIMED = 210_000, 4, 5, 200
 LOAD = 0.6  # The delivery run's share of the rate that the latency allows, up to a LiDAR's 10 Hz.

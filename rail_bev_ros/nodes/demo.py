@@ -8,19 +8,19 @@ import numpy as np
 from sensor_msgs.msg import Image, PointCloud2
 from std_msgs.msg import String
 
-from rail_bev_ros.datasets import bag_export
-from rail_bev_ros.datasets.readings import Reading
-from rail_bev_ros.datasets.simulated_runs import RATE_HZ, RunSettings, simulate_run
 from rail_bev_ros.geometry.scenes import Frame
 from rail_bev_ros.io.atomic import atomic_directory
-from rail_bev_ros.io.bags import Bag
 from rail_bev_ros.io.images import compress_pixels
-from rail_bev_ros.io.messages import decode_cloud, decode_image, stamp_of
-from rail_bev_ros.mapping.jobs import Progress
+from rail_bev_ros.io.ros.bags import Bag
+from rail_bev_ros.io.ros.messages import decode_cloud, decode_image, stamp_of
+from rail_bev_ros.mapping.tiling.jobs import Progress
 from rail_bev_ros.nodes.local import LOCKSTEP, Listener, NodeProcess, client_node, keep_local
 from rail_bev_ros.nodes.replay import Player
 from rail_bev_ros.onboard.results import Perception
 from rail_bev_ros.onboard.settings import OnboardSettings
+from rail_bev_ros.sources.bags import export as bag_export
+from rail_bev_ros.sources.readings import Reading
+from rail_bev_ros.sources.simulated.runs import RATE_HZ, RunSettings, simulate_run
 from rail_bev_ros.viz.dashboard import dashboard
 from rail_bev_ros.viz.video import write_video
 

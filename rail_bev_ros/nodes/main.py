@@ -31,7 +31,7 @@ def _run(name: str, class_name: str) -> None:
         signal.signal(number, lambda *_: os._exit(0))
     try:
         require_ros()
-        _serve(getattr(importlib.import_module(f"{__package__}.{name}"), class_name))
+        _serve(getattr(importlib.import_module(f"{__package__}.{name}.node"), class_name))
     except (InputError, OSError) as error:
         sys.exit(f"{name}: {error}")
 
@@ -42,7 +42,7 @@ def _serve(node_class: type) -> None:
     from rclpy.executors import SingleThreadedExecutor
     from rclpy.signals import SignalHandlerOptions
 
-    from rail_bev_ros.nodes.declaring import explained_arguments
+    from rail_bev_ros.nodes.parameters import explained_arguments
 
     # A flag, not an exception: under `ros2 launch` a second Ctrl-C arrives during the clean-up.
     signals: list[int] = []

@@ -10,7 +10,7 @@ from rclpy.publisher import Publisher
 from rclpy.qos import DurabilityPolicy, QoSProfile
 
 from rail_bev_ros.errors import InputError
-from rail_bev_ros.io.bags import CLOUD, Bag, Record
+from rail_bev_ros.io.ros.bags import CLOUD, Bag, Record
 
 LATCHED = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 ACKNOWLEDGED_WITHIN = Duration(seconds=5)

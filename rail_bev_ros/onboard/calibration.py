@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 from rail_bev_ros.errors import InputError
 from rail_bev_ros.geometry.frames import make_pose, transform
 from rail_bev_ros.geometry.tracks import RAIL_HEAD_WIDTH_M, STANDARD_GAUGE_M
-from rail_bev_ros.onboard.rail_search import REACH_M, rough_mounts
+from rail_bev_ros.onboard.track.rail_search import REACH_M, rough_mounts
 
 TOLERANCE_M, TOLERANCE_DEG = 0.03, 0.2
 MIN_RADIUS_M = 1500.0

@@ -8,18 +8,18 @@ from pathlib import Path
 import numpy as np
 
 from rail_bev_ros.geometry.scenes import Detections, Frame
-from rail_bev_ros.onboard.camera_alignment import AlignmentWatch
-from rail_bev_ros.onboard.camera_health import camera_fault
-from rail_bev_ros.onboard.clearance import assess_clearance, survey_routes
-from rail_bev_ros.onboard.health import cloud_fault
-from rail_bev_ros.onboard.refinement import choose_objects, rescore_by_corridor
-from rail_bev_ros.onboard.rehearsal import rehearsal
+from rail_bev_ros.onboard.clearance.assessment import assess_clearance, survey_routes
+from rail_bev_ros.onboard.health.camera import camera_fault
+from rail_bev_ros.onboard.health.camera_alignment import AlignmentWatch
+from rail_bev_ros.onboard.health.lidar import cloud_fault
+from rail_bev_ros.onboard.objects.refinement import choose_objects, rescore_by_corridor
+from rail_bev_ros.onboard.objects.tracking import Tracker
+from rail_bev_ros.onboard.objects.zones import ALONG, object_table, obstacles_from, place_boxes
 from rail_bev_ros.onboard.results import Perception, unknown
-from rail_bev_ros.onboard.routes import guarded_routes
 from rail_bev_ros.onboard.settings import OnboardSettings
 from rail_bev_ros.onboard.sweeps import FreezeWatch, MergedFrame
-from rail_bev_ros.onboard.tracking import Tracker
-from rail_bev_ros.onboard.zones import ALONG, object_table, obstacles_from, place_boxes
+from rail_bev_ros.onboard.track.routes import guarded_routes
+from rail_bev_ros.onboard.warm_up import rehearsal
 
 STAGES = ("checks", "network", "clearance")
 

@@ -8,19 +8,19 @@ from pathlib import Path
 
 import numpy as np
 
-from rail_bev_ros.datasets.bag_recordings import BagRecording
-from rail_bev_ros.datasets.cloud_folders import CloudFolder
-from rail_bev_ros.datasets.osdar23 import Osdar23Sequence, find_sequences
-from rail_bev_ros.datasets.readings import Reading, Recording, Scan, SourceOptions
 from rail_bev_ros.errors import InputError
 from rail_bev_ros.geometry.frames import OPTICAL_IN_BODY, pose_from_xyz_rpy
 from rail_bev_ros.geometry.scenes import Frame, Labels
-from rail_bev_ros.io.bags import is_bag
-from rail_bev_ros.io.mounting import Mounting
+from rail_bev_ros.io.ros.bags import is_bag
+from rail_bev_ros.io.ros.mounting import Mounting
 from rail_bev_ros.onboard.pipeline import Pipeline
 from rail_bev_ros.onboard.results import Perception, unknown
 from rail_bev_ros.onboard.settings import OnboardSettings
 from rail_bev_ros.onboard.sweeps import Motion, Sweep, SweepMerger
+from rail_bev_ros.sources.bags.recording import BagRecording
+from rail_bev_ros.sources.folders import CloudFolder
+from rail_bev_ros.sources.osdar23.sequences import Osdar23Sequence, find_sequences
+from rail_bev_ros.sources.readings import Reading, Recording, Scan, SourceOptions
 
 
 def mounting_of(settings: OnboardSettings) -> Mounting:

@@ -46,6 +46,8 @@ class TrainSettings:
     body_boxes: tuple[float, ...] = setting((), "Own body to mask: x, y, z minima, then maxima, per box")
     reaction_s: float = setting(2.0, "Delay before the brakes act", 0, 60)
     braking_mps2: float = setting(1.0, "Deceleration for the stopping distance", 0.05, 10)
+    bogie_spacing_m: float = setting(12.0, "Between the bogie pivots, for the overthrow on curves", 0, 30)
+    overhang_m: float = setting(2.5, "From a bogie pivot to the vehicle's end, for the same", 0, 10)
 
 
 @dataclass(frozen=True)
@@ -53,8 +55,9 @@ class ClearanceSettings:
     profile: str = setting("G2", "G2, GC or custom")
     custom_profile: tuple[float, ...] = setting((), "Half-width and height pairs in metres, bottom to top")
     gauge_m: float = setting(STANDARD_GAUGE_M, "Distance between the rails' inner faces", 0.5, 2)
-    min_height_m: float = setting(0.4, "Unrecognised things lower above rail top do not block", 0.05, 2)
-    edge_margin_m: float = setting(0.15, "Nor do those that reach less far into the profile", 0, 0.5)
+    min_height_m: float = setting(0.4, "`clear` covers whatever is this high above rail top", 0.05, 2)
+    low_height_m: float = setting(0.15, "Near the train it also covers solid things this high", 0.05, 2)
+    edge_margin_m: float = setting(0.15, "Things that reach less far into the profile do not block", 0, 0.5)
     near_m: float = setting(1.0, "Objects within this of the profile are `near`", 0, 10)
 
     @property
@@ -71,6 +74,12 @@ class DetectionSettings:
 
 
 @dataclass(frozen=True)
+class AlarmSettings:
+    margin_m: float = setting(20.0, "`brake` comes this far before the stopping distance", 0, 500)
+    hold_s: float = setting(2.0, "How long a level is held after its cause has gone", 0, 60)
+
+
+@dataclass(frozen=True)
 class OnboardSettings:
     model: str = setting("", "TorchScript file. Unset: the shipped weights")
     device: str = setting("auto", "auto, cpu, cuda or cuda:N")
@@ -79,6 +88,7 @@ class OnboardSettings:
     train: TrainSettings = field(default_factory=TrainSettings)
     clearance: ClearanceSettings = field(default_factory=ClearanceSettings)
     detection: DetectionSettings = field(default_factory=DetectionSettings)
+    alarm: AlarmSettings = field(default_factory=AlarmSettings)
 
     def __post_init__(self) -> None:
         validate(self)

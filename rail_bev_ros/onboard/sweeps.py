@@ -10,10 +10,10 @@ from numba import njit, types
 from rail_bev_ros.errors import InputError
 from rail_bev_ros.geometry.cameras import Camera
 from rail_bev_ros.geometry.scenes import Frame
+from rail_bev_ros.motion.point_times import MAX_SWEEP_S, point_delays
 from rail_bev_ros.onboard.settings import OnboardSettings
 
 MAX_RANGE_M = 2000.0
-MAX_SWEEP_S = 0.5  # Point times spread wider than this are not the seconds of one sweep.
 _ABSENT = np.zeros(0, np.float32)
 
 
@@ -104,13 +104,15 @@ class SweepMerger:
             origins[index] = mount[:3, 3]
             # A LiDAR on another clock must not be moved by the difference between the clocks.
             lag = sweep.stamp - stamp if abs(sweep.stamp - stamp) < MAX_SWEEP_S else 0.0
-            delays = point_delays(sweep, faults) if moving.speed_mps else _ABSENT
+            delays = point_delays(sweep.times, sweep.stamp) if moving.speed_mps else None
+            if moving.speed_mps and delays is None and sweep.times is not None:
+                faults.append(f"{sweep.name}'s point times span more than a sweep: not de-skewed")
             numbers = (lag, moving.speed_mps, moving.yaw_rate_rps, self._lidar.intensity_max or np.inf)
             with np.errstate(over="ignore"):
                 kept = _mount_points(
                     np.asarray(sweep.xyz, np.float32),
                     _column(sweep.intensity, len(sweep.xyz)),
-                    _column(delays if len(delays) else None, len(sweep.xyz)),
+                    _column(delays, len(sweep.xyz)),
                     np.ascontiguousarray(mount, np.float32),
                     self._body,
                     np.array(numbers, np.float32),
@@ -136,24 +138,6 @@ class SweepMerger:
 def _column(values: np.ndarray | None, count: int) -> np.ndarray:
     """One float32 for each point, zeros if there are none. A wrong length raises: Numba would not notice."""
     return np.broadcast_to(np.asarray(0 if values is None else values, np.float32), count)
-
-
-def point_delays(sweep: Sweep, faults: list[str]) -> np.ndarray:
-    """Each point's seconds after the sweep's stamp, or nothing where its times cannot be used."""
-    if sweep.times is None:
-        return _ABSENT
-    sample = sweep.times[:: len(sweep.times) // 61 + 1]
-    sample = np.sort(sample[np.isfinite(sample) & (sample != 0)])  # Drivers leave 0 in empty returns.
-    if not len(sample):
-        return _ABSENT
-    first, last = float(sample[0]), float(sample[-1])
-    if last - first > MAX_SWEEP_S:
-        faults.append(f"{sweep.name}'s point times span {last - first:.3g} s: not de-skewed")
-        return _ABSENT
-    zero = min(0.0, sweep.stamp, key=lambda start: abs(first - start))
-    if abs(first - zero) > MAX_SWEEP_S:  # The sensor's own clock: take the stamp as the sweep's start.
-        zero = first
-    return np.asarray(sweep.times - zero if zero else sweep.times, np.float32)
 
 
 @njit(cache=True, fastmath={"contract"}, forceinline=True)
@@ -185,7 +169,7 @@ def _write_points(
         if own:
             continue
         if moving:
-            delay = lag + (delays[i] if abs(delays[i]) < np.float32(2 * MAX_SWEEP_S) else zero)
+            delay = lag + delays[i]
             turn, run = yaw_rate * delay, speed * delay
             x, y = x - turn * y + run, y + turn * (x + half * run)
         out[count, 0], out[count, 1], out[count, 2] = x, y, z

@@ -10,12 +10,12 @@ from rail_bev_ros.geometry.boxes import LABELS, Box
 from rail_bev_ros.geometry.frames import transform
 from rail_bev_ros.geometry.scenes import Frame, Labels
 from rail_bev_ros.geometry.tracks import Track
-from rail_bev_ros.sim.lidar import scan
-from rail_bev_ros.sim.photo import photograph
-from rail_bev_ros.sim.raycast import Stage
+from rail_bev_ros.sim.raycast.stage import Stage
 from rail_bev_ros.sim.rigs import Rig
 from rail_bev_ros.sim.scene import Scene
-from rail_bev_ros.sim.trackwork import track_owner
+from rail_bev_ros.sim.sensors.camera import photograph
+from rail_bev_ros.sim.sensors.lidar import scan
+from rail_bev_ros.sim.world.trackwork import track_owner
 
 FEWEST_POINTS = 5
 _STRETCH_M = 10.0

@@ -6,15 +6,15 @@ import numpy as np
 
 from rail_bev_ros.geometry.frames import pose_from_xyz_rpy
 from rail_bev_ros.geometry.tracks import Track
-from rail_bev_ros.sim.actors import Actor, draw_actors
-from rail_bev_ros.sim.catenary import Catenary, build_catenary
-from rail_bev_ros.sim.furniture import build_furniture
-from rail_bev_ros.sim.layout import Layout, draw_layout
-from rail_bev_ros.sim.solids import Builder, Solids, turn
+from rail_bev_ros.sim.raycast.solids import Builder, Solids, turn
 from rail_bev_ros.sim.spec import SceneSpec
-from rail_bev_ros.sim.structures import build_structures
-from rail_bev_ros.sim.trackwork import build_trackwork
-from rail_bev_ros.sim.vegetation import build_vegetation
+from rail_bev_ros.sim.world.actors.placement import Actor, draw_actors
+from rail_bev_ros.sim.world.catenary import Catenary, build_catenary
+from rail_bev_ros.sim.world.furniture import build_furniture
+from rail_bev_ros.sim.world.layout import Layout, draw_layout
+from rail_bev_ros.sim.world.structures import build_structures
+from rail_bev_ros.sim.world.trackwork import build_trackwork
+from rail_bev_ros.sim.world.vegetation import build_vegetation
 
 
 @dataclass(frozen=True)

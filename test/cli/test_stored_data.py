@@ -12,14 +12,14 @@ from straight_line import Oracle
 from typer.testing import CliRunner
 
 from rail_bev_ros.cli.main import app
-from rail_bev_ros.datasets.bag_export import export_bag
-from rail_bev_ros.datasets.ground_truth import labels_to_json
 from rail_bev_ros.errors import InputError
 from rail_bev_ros.geometry.frames import pose_from_xyz_rpy
-from rail_bev_ros.io.bag_writing import write_bag
 from rail_bev_ros.io.clouds import read_cloud
+from rail_bev_ros.io.ros.bag_writing import write_bag
 from rail_bev_ros.onboard.recordings import LabelledFrames
 from rail_bev_ros.onboard.settings import load_settings
+from rail_bev_ros.sources.bags.export import export_bag
+from rail_bev_ros.sources.ground_truth import labels_to_json
 
 
 @pytest.fixture(autouse=True)

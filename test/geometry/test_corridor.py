@@ -5,8 +5,8 @@ from rail_bev_ros.geometry.corridor import Corridor
 from rail_bev_ros.geometry.frames import pose_from_xyz_rpy, transform
 from rail_bev_ros.geometry.profiles import G2, GC
 from rail_bev_ros.geometry.tracks import Track
-from rail_bev_ros.onboard.routes import guarded_routes
-from rail_bev_ros.onboard.swath import cut_swath
+from rail_bev_ros.onboard.clearance.corridor_points import cut_swath
+from rail_bev_ros.onboard.track.routes import guarded_routes
 
 
 def random_track(rng, length_m):

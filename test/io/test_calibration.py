@@ -9,9 +9,9 @@ import yaml
 from rail_bev_ros.errors import InputError
 from rail_bev_ros.geometry.cameras import Camera
 from rail_bev_ros.geometry.frames import OPTICAL_IN_BODY, pose_from_xyz_rpy, transform
-from rail_bev_ros.io import bags, messages
-from rail_bev_ros.io.bag_writing import blank_message
 from rail_bev_ros.io.calibration import fit_camera, is_rectified, read_calibration
+from rail_bev_ros.io.ros import bags, messages
+from rail_bev_ros.io.ros.bag_writing import blank_message
 
 K = np.array([[1000.0, 0, 320], [0, 1000, 240], [0, 0, 1]])
 MOUNT = [0, 0, 2, 0, 0, 0]

@@ -14,12 +14,12 @@ from survey_fakes import UTM, Site, centre_line, hills, write_las
 
 from rail_bev_ros.errors import InputError
 from rail_bev_ros.geometry.frames import pose_from_xyz_rpy, transform
-from rail_bev_ros.io.bag_writing import write_bag
 from rail_bev_ros.io.clouds import read_cloud
-from rail_bev_ros.io.messages import Odometry
+from rail_bev_ros.io.ros.bag_writing import write_bag
+from rail_bev_ros.io.ros.messages import Odometry
 from rail_bev_ros.mapping.build import build_map
-from rail_bev_ros.mapping.jobs import Cancelled
 from rail_bev_ros.mapping.settings import MapSettings
+from rail_bev_ros.mapping.tiling.jobs import Cancelled
 from rail_bev_ros.mapping.trajectory import Scan, _registered
 
 MOUNT = [2.0, 0.1, 3.0, 0.0, 0.1, 0.3]

@@ -14,8 +14,8 @@ from survey_fakes import UTM, hills, write_las
 
 from rail_bev_ros.errors import InputError
 from rail_bev_ros.io.clouds import read_cloud
-from rail_bev_ros.mapping.jobs import Cancelled
 from rail_bev_ros.mapping.segment import segment_files
+from rail_bev_ros.mapping.tiling.jobs import Cancelled
 
 
 def classes(path):
@@ -203,7 +203,7 @@ def test_a_full_disk_is_named_and_damages_nothing(tmp_path, settings, suffix, li
 
 
 def test_the_preview_lies_about_a_local_origin(tmp_path, settings, monkeypatch):
-    monkeypatch.setattr("rail_bev_ros.mapping.preview.PREVIEW_POINTS", 3000)
+    monkeypatch.setattr("rail_bev_ros.mapping.export.preview.PREVIEW_POINTS", 3000)
     preview = segment_files(
         [write_las(tmp_path / "a.las", hills() + UTM)], tmp_path / "out", settings
     ).preview

@@ -13,10 +13,10 @@ from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.node import Node
 from std_msgs.msg import String
 
-from rail_bev_ros.datasets.bag_export import export_bag
-from rail_bev_ros.datasets.simulated_runs import RunSettings, simulate_run
 from rail_bev_ros.nodes.local import Listener
 from rail_bev_ros.onboard.results import Perception
+from rail_bev_ros.sources.bags.export import export_bag
+from rail_bev_ros.sources.simulated.runs import RunSettings, simulate_run
 
 pytestmark = pytest.mark.skipif("rail_bev_ros" not in get_packages_with_prefixes(), reason="no workspace")
 

@@ -1,0 +1,1 @@
+"""Everything behind `rail-bev bench`, with the baselines."""

@@ -1,0 +1,1 @@
+"""Rail-BEV's speed, memory and lead over its baseline."""

@@ -1,0 +1,1 @@
+"""How far `clear` and `blocked` can be trusted."""

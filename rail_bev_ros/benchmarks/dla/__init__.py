@@ -1,0 +1,1 @@
+"""RailDLA-Net's speed and kernels."""

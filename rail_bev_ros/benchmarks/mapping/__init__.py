@@ -1,0 +1,1 @@
+"""The map's accuracy, time and memory."""

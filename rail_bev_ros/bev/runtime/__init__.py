@@ -1,0 +1,1 @@
+"""Model files, TorchScript and CUDA graphs."""

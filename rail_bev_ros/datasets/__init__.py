@@ -1,1 +1,0 @@
-"""Labelled data for training and evaluation."""

@@ -1,0 +1,1 @@
+"""Neighbour search and pooling, for the CPU and the GPU."""

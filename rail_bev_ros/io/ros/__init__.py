@@ -1,0 +1,1 @@
+"""Bags, messages and transforms, without ROS."""

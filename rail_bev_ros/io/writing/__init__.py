@@ -1,0 +1,1 @@
+"""Clouds written again with a class for every point."""

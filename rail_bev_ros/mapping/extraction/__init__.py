@@ -1,0 +1,1 @@
+"""Tracks, masts and wires from labelled points."""

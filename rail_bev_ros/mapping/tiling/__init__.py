@@ -1,0 +1,1 @@
+"""Surveys of any size, labelled tile by tile on disk."""

@@ -1,0 +1,1 @@
+"""Objects, their zones and their identities over time."""

@@ -1,0 +1,1 @@
+"""Solids, and the rays that hit them."""

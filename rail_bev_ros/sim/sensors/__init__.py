@@ -1,0 +1,1 @@
+"""Simulated LiDARs and cameras."""

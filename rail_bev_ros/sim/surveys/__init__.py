@@ -1,0 +1,1 @@
+"""Simulated surveys: their scanners, and further lineside objects."""

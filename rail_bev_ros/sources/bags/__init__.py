@@ -1,0 +1,1 @@
+"""Bags as recordings, and recordings as bags."""

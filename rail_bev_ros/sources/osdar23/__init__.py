@@ -1,0 +1,1 @@
+"""The OSDaR23 data set."""

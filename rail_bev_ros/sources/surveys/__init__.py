@@ -1,0 +1,1 @@
+"""Clouds with a class for every point."""

@@ -1,0 +1,1 @@
+"""Rail-BEV's training task and its data."""

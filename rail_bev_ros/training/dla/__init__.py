@@ -1,0 +1,1 @@
+"""RailDLA-Net's training task and its data."""
