@@ -44,6 +44,7 @@ def capture(
     *,
     image: bool = False,
     visibility_m: float = math.inf,
+    rain_mm_h: float = 0.0,
 ) -> Capture:
     """Scan the scene. The same arguments give the same result.
 
@@ -53,7 +54,7 @@ def capture(
     generator = torch.Generator().manual_seed((scene.seed * 1_000_003 + round(time_s * 1000)) % 2**63)
     solids, pose = scene.solids(time_s), scene.train_pose(time_s)
     stage = Stage(solids, np.array([(pose @ lidar.pose)[:3, 3] for lidar in rig.lidars]), rig.divergence_rad)
-    returns = scan(stage, rig, pose, generator, visibility_m)
+    returns = scan(stage, rig, pose, generator, visibility_m, rain_mm_h)
     points, times, sensor, rail_class, owner = (values.numpy() for values in vars(returns).values())
     frame = Frame(
         time_s,
@@ -62,7 +63,7 @@ def capture(
         rig.camera if image else None,
         origins=np.array([lidar.pose[:3, 3] for lidar in rig.lidars]),
         sensor=sensor,
-        speed_mps=scene.layout.spec.speed_mps,
+        speed_mps=scene.layout.spec.travel(time_s)[1],
     )
 
     to_train = np.linalg.inv(pose)

@@ -29,16 +29,15 @@ class Scene:
     actors: list[Actor]
 
     def train_pose(self, time_s: float) -> np.ndarray:
-        return self.layout.alignment.pose(self.layout.spec.speed_mps * time_s)
+        return self.layout.alignment.pose(self.layout.spec.travel(time_s)[0])
 
     def actor_poses(self, time_s: float) -> np.ndarray:
         """Each actor's pose (A, 4, 4)."""
         alignment = self.layout.alignment
-        s, d, yaw, lift = (
-            np.array([(a.s + a.speed_mps * time_s, a.d, a.yaw, a.lift_m) for a in self.actors])
-            .reshape(-1, 4)
-            .T
-        )
+        places = [
+            (a.s + a.speed_mps * time_s, a.d + a.crossing_mps * time_s, a.yaw, a.lift_m) for a in self.actors
+        ]
+        s, d, yaw, lift = np.reshape(places, (-1, 4)).T
         poses = np.tile(np.eye(4), (len(s), 1, 1))
         poses[:, :3, :3] = turn(alignment.yaw(s) + yaw)
         poses[:, :3, 3] = alignment.world(s, d, self.layout.ground(s, d) + lift)

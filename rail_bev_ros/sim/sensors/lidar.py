@@ -14,6 +14,7 @@ from rail_bev_ros.sim.rigs import Lidar, Rig
 from rail_bev_ros.sim.world.trackwork import track_owner
 
 SWEEP_S = 0.1
+_DROPS_PER_MM_H, _DROP_RANGE_M, _WET_REFLECTIVITY = 3e-4, 5.0, 0.6
 _TRAITS = [field.name for field in fields(Lidar) if field.type is float]
 
 
@@ -78,10 +79,15 @@ def _mirrored(hits: Hits, facing: Tensor, generator: torch.Generator) -> Tensor:
 
 
 def scan(
-    stage: Stage, rig: Rig, pose: np.ndarray, generator: torch.Generator, visibility_m: float = math.inf
+    stage: Stage,
+    rig: Rig,
+    pose: np.ndarray,
+    generator: torch.Generator,
+    visibility_m: float = math.inf,
+    rain_mm_h: float = 0.0,
 ) -> Returns:
     """One sweep of every LiDAR from the train's `pose`, free of motion skew. Fog ends sight at
-    `visibility_m`.
+    `visibility_m`. Rain darkens every surface, and its drops stop rays near the sensor.
     """
 
     def tensor(values: object) -> Tensor:
@@ -128,6 +134,7 @@ def scan(
         hits.of("reflectivity")
         * (0.3 * noise[1] + 0.25 * (at[:, 0] * 0.9).sin() * (at[:, 1] * 1.7).sin()).exp()
     )
+    echo = echo * _WET_REFLECTIVITY if rain_mm_h else echo
     gloss, extinction = hits.of("gloss"), 3 / visibility_m
     margin = (
         (echo / 0.1).log()
@@ -142,10 +149,12 @@ def scan(
 
     # Dust and fog answer early and faintly; a wet surface answers late, from under the ground.
     fog = chance[3] > 1 - min(extinction, 0.1)
-    stray = (chance[3] < trait["strays"]) | fog
-    early = torch.minimum(reach * chance[4], 1 + 25 * chance[4] ** 3)
+    drop_m = 1 - _DROP_RANGE_M * (1 - chance[4]).log()
+    drop = ((chance[3] - 0.5).abs() < _DROPS_PER_MM_H * rain_mm_h / 2) & (drop_m < reach)
+    stray = (chance[3] < trait["strays"]) | fog | drop
+    early = torch.where(drop, drop_m, torch.minimum(reach * chance[4], 1 + 25 * chance[4] ** 3))
     reach = torch.where(
-        stray, torch.where(fog | (chance[0] < 0.5), early, reach * (1 + 0.6 * chance[4])), reach
+        stray, torch.where(fog | drop | (chance[0] < 0.5), early, reach * (1 + 0.6 * chance[4])), reach
     )
     intensity = intensity.where(~stray, 0.02 * chance[1]) * trait["intensity_scale"]
     intensity = torch.where(trait["intensity_scale"] > 50, intensity.round().clamp(max=255), intensity)

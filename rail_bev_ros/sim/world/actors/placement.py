@@ -51,6 +51,7 @@ class Actor:
     speed_mps: float = 0.0
     lift_m: float = 0.0
     line: Line | None = None
+    crossing_mps: float = 0.0
 
 
 def _actor(label: str, body: Solids, size: tuple[float, float, float] | None = None) -> Actor:
@@ -71,7 +72,14 @@ def _make(rng: np.random.Generator, kind: str, size: tuple[float, float, float] 
 def _placed(rng: np.random.Generator, placed: Placed) -> Actor:
     yaw = rng.uniform(-np.pi, np.pi) if placed.yaw is None else placed.yaw
     actor = _make(rng, placed.kind, placed.size)
-    return replace(actor, s=placed.along_m, d=placed.lateral_m, yaw=yaw, lift_m=placed.lift_m)
+    return replace(
+        actor,
+        s=placed.along_m,
+        d=placed.lateral_m,
+        yaw=yaw,
+        lift_m=placed.lift_m,
+        crossing_mps=placed.crossing_mps,
+    )
 
 
 def draw_actors(rng: np.random.Generator, layout: Layout) -> list[Actor]:
