@@ -4,7 +4,8 @@
   <name>rail_bev_ros</name>
   <version>0.3.0</version>
   <description>Railway perception from LiDAR and camera: rails, obstacles, clear distance and line maps</description>
-  <maintainer email="maintainers@example.org">The rail_bev_ros maintainers</maintainer>
+  <!-- The format requires an address. This one is reserved, and takes no mail. -->
+  <maintainer email="noreply@rail-bev-ros.invalid">rail_bev_ros</maintainer>
   <license file="LICENSE">Apache-2.0</license>
 
   <exec_depend>builtin_interfaces</exec_depend>

@@ -22,8 +22,8 @@ def replay(
     """Publish a bag over ROS 2, for machines without `ros2 bag`."""
     require_ros()
     from rail_bev_ros.io.ros.bags import Bag
-    from rail_bev_ros.nodes.local import client_node
-    from rail_bev_ros.nodes.replay import Player
+    from rail_bev_ros.nodes.clients.local import client_node
+    from rail_bev_ros.nodes.clients.replay import Player
 
     if not rate > 0:
         raise InputError(f"--rate {rate}: expected more than 0")
@@ -54,7 +54,7 @@ def demo(
 ) -> None:
     """Simulate a run towards a person on the track, replay it into the onboard node, and film the results."""
     require_ros()
-    from rail_bev_ros.nodes.demo import run_demo
+    from rail_bev_ros.nodes.clients.demo import run_demo
 
     with progress_bar() as progress:
         typer.echo(run_demo(out, frames, model, progress))
@@ -68,7 +68,8 @@ def bench_node(
 ) -> None:
     """Time frames through the onboard node over DDS, beside the pipeline alone."""
     require_ros()
-    from rail_bev_ros.nodes.benchmark import measure_node
+    from rail_bev_ros.benchmarks.node import measure_node
+    from rail_bev_ros.nodes.clients.probe import probe_node
 
     with progress_bar() as progress:
-        typer.echo(json.dumps(measure_node(frames, model, device, camera, progress), indent=2))
+        typer.echo(json.dumps(measure_node(probe_node, frames, model, device, camera, progress), indent=2))

@@ -11,7 +11,7 @@ os.environ["ROS_PYTHON_CHECK_FIELDS"] = "1"
 def ros():
     """The tests' own node, on a domain that stays on this machine. Node processes inherit the domain."""
     pytest.importorskip("rclpy")
-    from rail_bev_ros.nodes.local import client_node, keep_local
+    from rail_bev_ros.nodes.clients.local import client_node, keep_local
 
     keep_local()
     # A test run in the background of a script ignores Ctrl-C, and so would the commands that it starts.

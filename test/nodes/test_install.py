@@ -103,7 +103,7 @@ def test_both_nodes_run_from_a_colcon_workspace(ros, source, tmp_path):
     pytest.importorskip("colcon_core")
     from std_srvs.srv import Trigger
 
-    from rail_bev_ros.nodes.local import Listener
+    from rail_bev_ros.nodes.clients.local import Listener
 
     checkout = shutil.copytree(source, tmp_path / "checkout")
     (checkout / ".venv").symlink_to(sys.prefix)

@@ -13,7 +13,7 @@ from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.node import Node
 from std_msgs.msg import String
 
-from rail_bev_ros.nodes.local import Listener
+from rail_bev_ros.nodes.clients.local import Listener
 from rail_bev_ros.onboard.results import Perception
 from rail_bev_ros.sources.bags.export import export_bag
 from rail_bev_ros.sources.simulated.runs import RunSettings, simulate_run

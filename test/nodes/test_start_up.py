@@ -10,7 +10,7 @@ import psutil
 from ros_train import WARN, says, started_train
 from sensor_msgs.msg import Image, PointCloud2
 
-from rail_bev_ros.nodes.local import NodeProcess
+from rail_bev_ros.nodes.clients.local import NodeProcess
 
 
 @pytest.mark.parametrize(

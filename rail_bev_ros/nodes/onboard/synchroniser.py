@@ -1,4 +1,8 @@
-"""Clouds paired with their images by `message_filters`, which alone would wait for a dead camera for ever."""
+"""Clouds paired with their images by `message_filters`, which alone would wait for a dead camera for ever.
+
+This pairs live messages: it cannot look ahead, so it takes the first image that is near enough and gives up
+after a deadline. `sources.bags.pairing` reads ahead in a bag for the nearest one, and needs no ROS.
+"""
 
 from typing import Any, NamedTuple
 

@@ -1,4 +1,8 @@
-"""Finding, for each cloud in a bag, the messages of the other sensors that belong with it."""
+"""Finding, for each cloud in a bag, the messages of the other sensors that belong with it.
+
+A bag can be read ahead, so each cloud gets its nearest partner and the result is the same on every run. The
+node cannot wait for that: `nodes.onboard.synchroniser` pairs live messages against a deadline.
+"""
 
 import struct
 from collections import deque

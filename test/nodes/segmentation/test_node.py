@@ -17,7 +17,7 @@ from visualization_msgs.msg import Marker, MarkerArray
 from rail_bev_ros.geometry.classes import CLASS_COLOURS
 from rail_bev_ros.io.clouds import read_cloud
 from rail_bev_ros.io.ros.messages import decode_cloud
-from rail_bev_ros.nodes.local import Listener, NodeProcess
+from rail_bev_ros.nodes.clients.local import Listener, NodeProcess
 from rail_bev_ros.nodes.segmentation.node import LATCHED
 
 

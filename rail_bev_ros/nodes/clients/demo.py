@@ -14,8 +14,8 @@ from rail_bev_ros.io.images import compress_pixels
 from rail_bev_ros.io.ros.bags import Bag
 from rail_bev_ros.io.ros.messages import decode_cloud, decode_image, stamp_of
 from rail_bev_ros.mapping.tiling.jobs import Progress
-from rail_bev_ros.nodes.local import LOCKSTEP, Listener, NodeProcess, client_node, keep_local
-from rail_bev_ros.nodes.replay import Player
+from rail_bev_ros.nodes.clients.local import LOCKSTEP, Listener, NodeProcess, client_node, keep_local
+from rail_bev_ros.nodes.clients.replay import Player
 from rail_bev_ros.onboard.results import Perception
 from rail_bev_ros.onboard.settings import OnboardSettings
 from rail_bev_ros.sources.bags import export as bag_export

@@ -20,6 +20,7 @@ from rclpy.qos import QoSProfile
 from rclpy.signals import SignalHandlerOptions
 
 from rail_bev_ros.errors import InputError
+from rail_bev_ros.nodes import main
 from rail_bev_ros.onboard.results import Perception
 from rail_bev_ros.resources import shipped
 
@@ -60,7 +61,7 @@ class NodeProcess:
     def __init__(
         self, name: str, parameters: Mapping[str, Any] | None = None, remaps: Mapping[str, str] | None = None
     ) -> None:
-        command = [sys.executable, "-c", f"from {__package__} import main; main.{name}()", "--ros-args"]
+        command = [sys.executable, "-c", f"from {main.__name__} import {name}; {name}()", "--ros-args"]
         for key, value in (parameters or {}).items():
             command += ["-p", f"{key}:={json.dumps(value)}"]
         for source, target in (remaps or {}).items():
