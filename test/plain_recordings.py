@@ -10,7 +10,7 @@ from rail_bev_ros.geometry.cameras import Camera
 from rail_bev_ros.geometry.frames import OPTICAL_IN_BODY, pose_from_xyz_rpy, transform
 from rail_bev_ros.geometry.scenes import Frame, Labels
 from rail_bev_ros.io.clouds import Cloud
-from rail_bev_ros.io.formats.text import name_columns
+from rail_bev_ros.io.formats.columns import name_columns
 from rail_bev_ros.sources.readings import Reading, Scan
 
 LIDAR_POSE = (0.0, 0.0, 2.1, 0.0, 0.1, 0.3)

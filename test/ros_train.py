@@ -18,7 +18,7 @@ from sensor_msgs.msg import CameraInfo, CompressedImage, Image, PointCloud2, Poi
 from tf2_msgs.msg import TFMessage
 
 from rail_bev_ros.geometry.frames import transform
-from rail_bev_ros.io.formats.text import name_columns
+from rail_bev_ros.io.formats.columns import name_columns
 from rail_bev_ros.io.ros import messages
 from rail_bev_ros.nodes.clients.local import Listener, NodeProcess
 from rail_bev_ros.nodes.onboard.outputs import TOPICS

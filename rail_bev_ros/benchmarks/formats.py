@@ -17,7 +17,7 @@ from rosbags.highlevel import AnyReader
 
 from rail_bev_ros.geometry.scenes import Frame
 from rail_bev_ros.io.clouds import read_cloud
-from rail_bev_ros.io.formats.text import name_columns
+from rail_bev_ros.io.formats.columns import name_columns
 from rail_bev_ros.io.images import ENCODINGS, compress_pixels
 from rail_bev_ros.io.ros import bags, messages
 from rail_bev_ros.io.ros.bag_writing import blank_message, write_bag

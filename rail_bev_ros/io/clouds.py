@@ -10,8 +10,7 @@ import numpy as np
 
 from rail_bev_ros.errors import InputError
 from rail_bev_ros.io.faults import blame
-from rail_bev_ros.io.formats import cloud_formats, pcd
-from rail_bev_ros.io.formats import text as text_clouds
+from rail_bev_ros.io.formats import kitti, las, npy, pcd, ply, text
 from rail_bev_ros.io.limits import MAX_FILE_POINTS
 
 # In order of preference. Case, and CloudCompare's `scalar_` prefix, are ignored.
@@ -21,12 +20,12 @@ LONGEST_SWEEP_S = 1.0
 
 READERS = {
     ".pcd": pcd.read_pcd,
-    ".ply": cloud_formats.read_ply,
-    ".las": cloud_formats.read_las,
-    ".laz": cloud_formats.read_las,
-    ".bin": cloud_formats.read_kitti,
-    ".npy": cloud_formats.read_npy,
-    **dict.fromkeys((".txt", ".xyz", ".csv", ".tsv", ".pts", ".asc"), text_clouds.read_text),
+    ".ply": ply.read_ply,
+    ".las": las.read_las,
+    ".laz": las.read_las,
+    ".bin": kitti.read_kitti,
+    ".npy": npy.read_npy,
+    **dict.fromkeys((".txt", ".xyz", ".csv", ".tsv", ".pts", ".asc"), text.read_text),
 }
 CLOUD_SUFFIXES = tuple(READERS)
 
@@ -131,6 +130,6 @@ def cloud_files(folder: Path) -> list[Path]:
     Text files beside clouds of another format are notes, stamps or poses, and are left out.
     """
     files = [path for path in folder.iterdir() if path.suffix.lower() in READERS and path.name[0] != "."]
-    if any(READERS[path.suffix.lower()] is not text_clouds.read_text for path in files):
+    if any(READERS[path.suffix.lower()] is not text.read_text for path in files):
         files = [path for path in files if path.suffix.lower() != ".txt"]
     return sorted(files, key=natural_order)

@@ -9,8 +9,8 @@ from plyfile import PlyData, PlyElement
 from rail_bev_ros.errors import InputError
 from rail_bev_ros.io.atomic import atomic_directory, atomic_file
 from rail_bev_ros.io.clouds import cloud_files, read_cloud
+from rail_bev_ros.io.formats.columns import name_columns
 from rail_bev_ros.io.formats.number_rows import parse_rows
-from rail_bev_ros.io.formats.text import name_columns
 
 TABLE = np.array([[1.5, -2.25, 0.125, 7], [4, 5.5, 6, 200], [-7.75, 8, 9, 0]], np.float32)
 NAMES = ("x", "y", "z", "intensity")

@@ -9,7 +9,7 @@ import pytest
 
 from rail_bev_ros.errors import InputError
 from rail_bev_ros.geometry.frames import OPTICAL_IN_BODY, pose_from_xyz_rpy
-from rail_bev_ros.io.formats.text import name_columns
+from rail_bev_ros.io.formats.columns import name_columns
 from rail_bev_ros.io.ros import bags
 from rail_bev_ros.io.ros.bag_writing import blank_message, serialize, write_bag
 from rail_bev_ros.io.ros.messages import encode_camera_info, encode_header, encode_image

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -12,34 +12,18 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from rail_bev_ros.errors import InputError
+from rail_bev_ros.io.formats.columns import join_columns, name_columns
 from rail_bev_ros.io.limits import check_limit
 
 AXES = {"easting": "x", "east": "x", "northing": "y", "north": "y", "elevation": "z", "height": "z"}
 MAX_TITLE_LINES = 100
 MAX_ROW_BYTES = 200
-BLOCK_ROWS = 8192  # So many rows stay in the cache while their fields are filled one by one.
 ROUNDING_LIMIT = 1e-3
 MAX_LINE_CHARACTERS = 10_000
 # A spreadsheet's #N/A or #VALUE! is a bad value, not the start of a comment.
 COMMENT = re.compile(r"(#(?!N/A|NV|[A-Z/0]+[!?])|^//|^%).*")
 BOM = "\ufeff"
 NUMERIC = re.compile(r"[-+\u2212]?([.,]?\d[\d.,']*(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
-
-
-def name_columns(table: np.ndarray, names: list[str] | None = None) -> np.ndarray:
-    """View a table (N, C) as fields. Unnamed columns are x, y, z, intensity, `column_5` and so on.
-
-    Six unnamed columns are coordinates with colours or normals, so they have no intensity.
-    """
-    if table.ndim != 2 or not 3 <= table.shape[1] <= 256 or table.dtype.kind not in "fiu":
-        raise InputError(
-            f"expected one row of numbers per point (N, 3 or more), not {table.dtype} {table.shape}"
-        )
-    if names is None:
-        names = ["x", "y", "z", *(f"column_{index + 1}" for index in range(3, table.shape[1]))]
-        if len(names) not in (3, 6):
-            names[3] = "intensity"
-    return np.ascontiguousarray(table).view([(name, table.dtype) for name in names])[:, 0]
 
 
 def read_declared_rows(stream: BinaryIO, declared: np.dtype, count: int) -> np.ndarray:
@@ -70,17 +54,6 @@ def read_declared_rows(stream: BinaryIO, declared: np.dtype, count: int) -> np.n
             lossy = not name.startswith("rgb") and (np.abs(narrow - rows[name]) > ROUNDING_LIMIT).any()
             columns[name] = rows[name] if lossy else narrow
     return join_columns(columns)
-
-
-def join_columns(columns: Mapping[str, np.ndarray]) -> np.ndarray:
-    """Arrays (N,) or (N, K) as one structured array."""
-    layout = [(name, values.dtype, values.shape[1:]) for name, values in columns.items()]
-    fields = np.empty(len(next(iter(columns.values()))), layout)
-    for start in range(0, len(fields), BLOCK_ROWS):
-        block = fields[start : start + BLOCK_ROWS]
-        for name, values in columns.items():
-            block[name] = values[start : start + BLOCK_ROWS]
-    return fields
 
 
 def read_text(path: Path, max_points: int) -> tuple[np.ndarray, dict[str, Any]]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rail_bev_ros.io.clouds import Cloud
-from rail_bev_ros.io.formats.text import name_columns
+from rail_bev_ros.io.formats.columns import name_columns
 from rail_bev_ros.parameters import setting, validate
 from rail_bev_ros.sources.readings import Reading, Scan
 

@@ -6,7 +6,7 @@ from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_typestore
 
 from rail_bev_ros.errors import InputError
-from rail_bev_ros.io.formats.text import name_columns
+from rail_bev_ros.io.formats.columns import name_columns
 from rail_bev_ros.io.ros import bags, messages
 from rail_bev_ros.io.ros.bag_writing import BagWriter, write_bag
 

@@ -1,0 +1,36 @@
+"""From tables and columns to the structured array that a cloud holds."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from rail_bev_ros.errors import InputError
+
+BLOCK_ROWS = 8192  # So many rows stay in the cache while their fields are filled one by one.
+
+
+def name_columns(table: np.ndarray, names: list[str] | None = None) -> np.ndarray:
+    """View a table (N, C) as fields. Unnamed columns are x, y, z, intensity, `column_5` and so on.
+
+    Six unnamed columns are coordinates with colours or normals, so they have no intensity.
+    """
+    if table.ndim != 2 or not 3 <= table.shape[1] <= 256 or table.dtype.kind not in "fiu":
+        raise InputError(
+            f"expected one row of numbers per point (N, 3 or more), not {table.dtype} {table.shape}"
+        )
+    if names is None:
+        names = ["x", "y", "z", *(f"column_{index + 1}" for index in range(3, table.shape[1]))]
+        if len(names) not in (3, 6):
+            names[3] = "intensity"
+    return np.ascontiguousarray(table).view([(name, table.dtype) for name in names])[:, 0]
+
+
+def join_columns(columns: Mapping[str, np.ndarray]) -> np.ndarray:
+    """Arrays (N,) or (N, K) as one structured array."""
+    layout = [(name, values.dtype, values.shape[1:]) for name, values in columns.items()]
+    fields = np.empty(len(next(iter(columns.values()))), layout)
+    for start in range(0, len(fields), BLOCK_ROWS):
+        block = fields[start : start + BLOCK_ROWS]
+        for name, values in columns.items():
+            block[name] = values[start : start + BLOCK_ROWS]
+    return fields
