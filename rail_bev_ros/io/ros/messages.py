@@ -116,7 +116,7 @@ def _pose_parts(message: Any) -> tuple[Any, Any]:
 class Odometry:
     """`pose` (4, 4) is the child frame in `frame_id`, None if the message has only a twist.
 
-    `linear` (m/s) and `angular` (rad/s) are (3,), in the child frame.
+    `linear` (m/s) and `angular` (rad/s) are (3,), and should be in the child frame: `train_rates` checks.
     """
 
     stamp: float
@@ -125,27 +125,6 @@ class Odometry:
     angular: np.ndarray
     frame_id: str = "odom"
     child_frame_id: str = "base_link"
-
-    def rates(
-        self, mount: np.ndarray | None = None, previous: "Odometry | None" = None
-    ) -> tuple[float, float]:
-        """The train's speed (m/s) and yaw rate (rad/s). `mount` is the child frame in the train frame.
-
-        LiDAR odometry often leaves the twist zero, so the step from the `previous` pose then stands in.
-        """
-        linear, angular = self.linear, self.angular
-        if not (linear.any() or angular.any()) and previous is not None:
-            elapsed = self.stamp - previous.stamp
-            if self.pose is not None and previous.pose is not None and 0 < elapsed < 1:
-                step = np.linalg.inv(previous.pose) @ self.pose
-                linear, angular = (
-                    step[:3, 3] / elapsed,
-                    Rotation.from_matrix(step[:3, :3]).as_rotvec() / elapsed,
-                )
-        if mount is not None:
-            angular = mount[:3, :3] @ angular
-            linear = mount[:3, :3] @ linear - np.cross(angular, mount[:3, 3])
-        return float(linear[0]), float(angular[2])
 
 
 def decode_odometry(message: Any) -> Odometry:

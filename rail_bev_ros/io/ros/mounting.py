@@ -48,6 +48,11 @@ class Mounting:
             return self.lidars[0] @ in_lidar
         return self.tree.find(frame, self.train_frame)
 
+    def odometry_mount(self, child_frame: str, lidar_frame: str) -> np.ndarray:
+        """The pose of the odometry's child frame. It must be known: a guess could reverse the speed."""
+        pose = self.find(child_frame, lidar_frame)
+        return self.tree.pose(child_frame, self.train_frame) if pose is None else pose
+
     def camera_for(
         self, topic: str, frame: str, info: Any, lidar_frame: str, name: str = OSDAR23_CAMERA
     ) -> Camera:

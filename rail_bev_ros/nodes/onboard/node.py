@@ -73,7 +73,7 @@ class OnboardNode(Node):
                 with self._news:
                     arrival = stream.add(message, time.monotonic(), info.get("publication_sequence_number"))
                     if stream is odometry:
-                        self._sensors.add_odometry(message)
+                        self._sensors.add_odometry(arrival)
                     elif stream is not camera_info:
                         self._gatherer.add(stream, arrival)
                         self._news.notify()

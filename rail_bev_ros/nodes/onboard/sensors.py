@@ -11,6 +11,7 @@ from rail_bev_ros.io.calibration import fit_camera, read_calibration
 from rail_bev_ros.io.faults import blame
 from rail_bev_ros.io.limits import check_limit
 from rail_bev_ros.io.ros import messages
+from rail_bev_ros.io.ros.odometry import history_of, train_rates
 from rail_bev_ros.nodes.onboard.frame_assembly import Bundle
 from rail_bev_ros.nodes.onboard.settings import NodeSettings
 from rail_bev_ros.nodes.onboard.streams import Arrival, Stream
@@ -18,6 +19,8 @@ from rail_bev_ros.onboard.recordings import mounting_of
 from rail_bev_ros.onboard.settings import OnboardSettings
 from rail_bev_ros.sources.bags.recording import ODOMETRY_AGE_S
 from rail_bev_ros.sources.readings import Reading, Scan
+
+ODOMETRY_KEPT = 500  # Half a second at 1 kHz.
 
 
 class Sensors:
@@ -29,7 +32,7 @@ class Sensors:
         self._mounting = replace(mounting_of(settings), train_frame=own.train_frame)
         self._camera_info, self._odometry = camera_info, odometry
         self._new_transforms: deque[Any] = deque(maxlen=1000)
-        self._last_odometry: deque[Any] = deque(maxlen=2)
+        self._last_odometry: deque[Arrival] = deque(maxlen=ODOMETRY_KEPT)
         self._lidar_frame = self._tree_fault = ""
         self._calibrated: dict[tuple[str, str, str], Camera] = {}
         if self._mounting.calibration:  # Any pose will do to find a bad file now, and not at the first image.
@@ -38,8 +41,8 @@ class Sensors:
     def add_transforms(self, message: Any) -> None:
         self._new_transforms.append(message)
 
-    def add_odometry(self, message: Any) -> None:
-        self._last_odometry.append(message)
+    def add_odometry(self, arrival: Arrival) -> None:
+        self._last_odometry.append(arrival)
 
     def read(self, bundle: Bundle) -> Reading:
         """Whatever cannot be used is left out with a warning. With no cloud left, the reading has a fault."""
@@ -105,5 +108,6 @@ class Sensors:
         if self._odometry.age_s(now) > max(ODOMETRY_AGE_S, 2 * self._odometry.period_s):
             raise InputError(self._odometry.silence("odometry", now))
         with blame(self._odometry.topic):
-            previous, latest = messages.decode_odometry(heard[0]), messages.decode_odometry(heard[-1])
-            return latest.rates(self._mounting.find(latest.child_frame_id, self._lidar_frame), previous)
+            history = [messages.decode_odometry(arrival.message) for arrival in history_of(heard)]
+            mount = self._mounting.odometry_mount(history[-1].child_frame_id, self._lidar_frame)
+            return train_rates(history, mount)

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from rail_bev_ros.io.ros.bags import Bag, Record
+from rail_bev_ros.io.ros.odometry import history_of
 
 # How much later or earlier than a cloud its partners may have been recorded.
 WINDOW_NS = 400_000_000
@@ -22,14 +23,18 @@ class Stamped(NamedTuple):
 
 
 class Pairing(NamedTuple):
-    """How far from the cloud's stamp a topic's may lie, and whether arrival time may stand in for it."""
+    """How far from the cloud's stamp a topic's may lie, and whether arrival time may stand in for it.
+
+    With `history_s`, a few of the messages from that long before the partner come with it.
+    """
 
     tolerance_s: float
     any_clock: bool
+    history_s: float = 0.0
 
 
 class Group(NamedTuple):
-    """A cloud, each topic's partner with the message before it, and how far off the other topics were."""
+    """A cloud, each topic's partner after its history, and how far off the other topics were."""
 
     cloud: Stamped
     partners: dict[str, list[Stamped]]
@@ -49,7 +54,7 @@ def header_stamp(record: Record) -> float:
 
 
 def group_messages(bag: Bag, topic: str, others: Mapping[str, Pairing]) -> Iterator[Group]:
-    """One group for each cloud on `topic`, in a single pass that holds under a second of the bag."""
+    """One group for each cloud on `topic`, in one pass that holds under a second of clouds and images."""
     waiting: deque[Stamped] = deque()
     recent: dict[str, deque[Stamped]] = {name: deque() for name in others}
     for record in bag.records([topic, *others]):
@@ -61,8 +66,8 @@ def group_messages(bag: Bag, topic: str, others: Mapping[str, Pairing]) -> Itera
         ):
             yield _group(waiting.popleft(), recent, others)
         oldest_ns = (waiting[0].record if waiting else record).time_ns - WINDOW_NS
-        for messages in recent.values():
-            while messages and messages[0].record.time_ns < oldest_ns:
+        for name, messages in recent.items():
+            while messages and messages[0].record.time_ns < oldest_ns - round(others[name].history_s * 1e9):
                 messages.popleft()
     while waiting:
         yield _group(waiting.popleft(), recent, others)
@@ -71,7 +76,7 @@ def group_messages(bag: Bag, topic: str, others: Mapping[str, Pairing]) -> Itera
 def _group(cloud: Stamped, recent: Mapping[str, deque[Stamped]], rules: Mapping[str, Pairing]) -> Group:
     group = Group(cloud, {}, {})
     for topic, held in recent.items():
-        messages, (tolerance_s, any_clock) = list(held), rules[topic]
+        messages, (tolerance_s, any_clock, history_s) = list(held), rules[topic]
         if not messages:
             continue
         gaps = [message.stamp - cloud.stamp for message in messages]
@@ -79,7 +84,7 @@ def _group(cloud: Stamped, recent: Mapping[str, deque[Stamped]], rules: Mapping[
             gaps = [(message.record.time_ns - cloud.record.time_ns) * 1e-9 for message in messages]
         index = gaps.index(min(gaps, key=abs))
         if abs(gaps[index]) <= tolerance_s:
-            group.partners[topic] = messages[max(index - 1, 0) : index + 1]
+            group.partners[topic] = history_of(messages[: index + 1]) if history_s else [messages[index]]
         else:
             group.offsets_s[topic] = gaps[index]
     return group

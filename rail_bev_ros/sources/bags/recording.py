@@ -15,6 +15,7 @@ from rail_bev_ros.io.calibration import fit_camera
 from rail_bev_ros.io.faults import blame
 from rail_bev_ros.io.ros import bags, messages
 from rail_bev_ros.io.ros.mounting import Mounting
+from rail_bev_ros.io.ros.odometry import HISTORY_S, train_rates
 from rail_bev_ros.sources.bags.pairing import Group, Pairing, Stamped, group_messages, header_stamp
 from rail_bev_ros.sources.ground_truth import read_ground_truth
 from rail_bev_ros.sources.readings import PAIRING_S, Reading, Recording, Scan, SourceOptions
@@ -47,7 +48,7 @@ class BagRecording(Recording):
         if self.image_topic:
             self._pairings[self.image_topic] = Pairing(PAIRING_S, any_clock=False)
         if self.odometry_topic:
-            self._pairings[self.odometry_topic] = Pairing(ODOMETRY_AGE_S, any_clock=True)
+            self._pairings[self.odometry_topic] = Pairing(ODOMETRY_AGE_S, any_clock=True, history_s=HISTORY_S)
 
     @property
     def _bag(self) -> bags.Bag:
@@ -102,7 +103,8 @@ class BagRecording(Recording):
                 with blame(topic):
                     reading = self._add(reading, topic, group)
             except InputError as error:
-                warnings.append(f"{'camera ' if topic == self.image_topic else ''}left out: {error}")
+                sensor = {self.image_topic: "camera ", self.odometry_topic: "odometry "}.get(topic, "")
+                warnings.append(f"{sensor}left out: {error}")
         return replace(reading, warnings=tuple(warnings))
 
     def _add(self, reading: Reading, topic: str, group: Group) -> Reading:
@@ -118,9 +120,9 @@ class BagRecording(Recording):
         if topic == self.image_topic and self._camera:
             image = messages.decode_image(self._bag.decode(found[-1].record))
             return replace(reading, image=image, camera=fit_camera(self._camera, image))
-        previous, odometry = (messages.decode_odometry(self._bag.decode(found[i].record)) for i in (0, -1))
-        mount = self._mounting.find(odometry.child_frame_id, self._lidar_frame)
-        return replace(reading, rates=odometry.rates(mount, previous))
+        history = [messages.decode_odometry(self._bag.decode(each.record)) for each in found]
+        mount = self._mounting.odometry_mount(history[-1].child_frame_id, self._lidar_frame)
+        return replace(reading, rates=train_rates(history, mount))
 
     def _scan(self, index: int, message: Stamped) -> Scan:
         with blame(self.lidar_topics[index]):

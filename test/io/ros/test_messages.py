@@ -13,6 +13,7 @@ from rail_bev_ros.errors import InputError
 from rail_bev_ros.geometry.frames import pose_from_xyz_rpy
 from rail_bev_ros.io.ros import bags, messages
 from rail_bev_ros.io.ros.bag_writing import blank_message, serialize
+from rail_bev_ros.io.ros.odometry import train_rates
 from rail_bev_ros.io.ros.transforms import TransformTree
 
 seeded = settings(derandomize=True, max_examples=150, deadline=None, database=None)
@@ -282,15 +283,7 @@ def test_odometry_in_another_frame_gives_the_trains_rates():
     sent = messages.Odometry(5.0, None, np.array([-9.9, 0, 0]), np.array([0, 0, 0.1]))
     odometry = messages.decode_odometry(messages.encode_odometry(blank_message(bags.ODOMETRY), sent))
     assert odometry.pose is None
-    assert odometry.rates(pose_from_xyz_rpy([0, 1, 0, 0, 0, np.pi])) == pytest.approx((10, 0.1))
-
-
-def test_odometry_with_no_twist_takes_its_rates_from_the_poses():
-    first, second = (
-        messages.Odometry(t, pose_from_xyz_rpy([0, 12 * t, 0, 0, 0, np.pi / 2]), np.zeros(3), np.zeros(3))
-        for t in (1, 1.1)
-    )
-    assert second.rates(previous=first) == pytest.approx((12, 0))
+    assert train_rates([odometry], pose_from_xyz_rpy([0, 1, 0, 0, 0, np.pi])) == pytest.approx((10, 0.1))
 
 
 def test_transforms_chain_both_ways_and_never_fall_back_on_the_identity():
