@@ -11,10 +11,9 @@ import numpy as np
 from rail_bev_ros.errors import InputError
 from rail_bev_ros.io.faults import blame
 from rail_bev_ros.io.formats import kitti, las, npy, pcd, ply, text
+from rail_bev_ros.io.formats.columns import INTENSITY_NAMES
 from rail_bev_ros.io.limits import MAX_FILE_POINTS
 
-# In order of preference. Case, and CloudCompare's `scalar_` prefix, are ignored.
-INTENSITY_NAMES = ("intensity", "intensities", "i", "reflectivity", "reflectance", "remission", "signal")
 TIME_NAMES = ("t", "time", "timestamp", "time_stamp", "offset_time", "time_offset", "gps_time")
 LONGEST_SWEEP_S = 1.0
 

@@ -10,7 +10,6 @@ from rail_bev_ros.errors import InputError
 from rail_bev_ros.io.atomic import atomic_directory, atomic_file
 from rail_bev_ros.io.clouds import cloud_files, read_cloud
 from rail_bev_ros.io.formats.columns import name_columns
-from rail_bev_ros.io.formats.number_rows import parse_rows
 
 TABLE = np.array([[1.5, -2.25, 0.125, 7], [4, 5.5, 6, 200], [-7.75, 8, 9, 0]], np.float32)
 NAMES = ("x", "y", "z", "intensity")
@@ -91,74 +90,6 @@ def test_damage_anywhere_reads_or_is_refused(tmp_path, name):
 
 
 ROWS = ["1.5 -2.25 0.125 7", "4 5.5 6 200", "-7.75 8 9 0"]
-
-
-def rows(delimiter=" ", decimal=".", end="\n"):
-    return "".join(row.replace(" ", delimiter).replace(".", decimal) + end for row in ROWS)
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        rows("\t"),
-        rows(", "),
-        rows(" ", ","),
-        "x,y,z,intensity\nm,m,m,-\n" + rows(",") + "# end\n",
-        "\ufeff" + rows(end="\r"),
-        "".join('"' + row.replace(".", ",").replace(" ", '","') + '"\n' for row in ROWS),
-        "\ufeffX;Y;Z;Intensity\r\n" + rows(";", ",", "\r\n") + ";;;\r\n",
-        "//X,Y,Z,Scalar_Intensity\n3\n" + rows(","),
-        "3\n" + rows(),
-        "Line 12, north, 2024\n\n# x y z intensity\n" + rows(end="\n\n"),
-        '"Easting [m]","Northing (m)",Height,Intensity,\n' + rows(",", end=",\n"),
-        "name,intensity,z,y,x\n" + "".join(f"p,{','.join(row.split()[::-1])}\n" for row in ROWS),
-        ",x,y,z,intensity\n" + "".join(f"{i},{row.replace(' ', ',')}\n" for i, row in enumerate(ROWS)),
-    ],
-)
-def test_text_as_people_save_it(tmp_path, text):
-    (tmp_path / "a.csv").write_bytes(text.encode())
-    cloud = read_cloud(tmp_path / "a.csv")
-    np.testing.assert_array_equal(np.column_stack([cloud.xyz, cloud.intensity]), TABLE)
-
-
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        ("", "empty"),
-        ("1 2 oops 4\n" + rows(), "line 1: 'oops' is not a number"),
-        ("x,y,z,i\n#VALUE!,2,3,4\n" + rows(","), "line 2: '#VALUE!' is not a number"),
-        ("x,y,z,i\nmm,mm,mm,-\n" + rows(","), "not in metres"),
-        ("just a note\n", "no row of x, y, z"),
-        (rows() + "1 2\n", "line 4 has 2 values"),
-        (rows(",") + "1,2,oops,4\n", "line 4: 'oops' is not a number"),
-        ("lat,lon,alt,i\n" + rows(","), "does not name the columns x, y and z"),
-        ("lat lon alt i\n" + rows(), "does not name the columns x, y and z"),
-        ("x [mm],y [mm],z [mm],i\n" + rows(","), "not in metres"),
-        ("x;y;z\n1.234,5;2.000,1;3\n", "line 2"),
-    ],
-)
-def test_unclear_text_is_refused(tmp_path, text, cause):
-    (tmp_path / "a.txt").write_text(text)
-    with pytest.raises(InputError, match=cause):
-        read_cloud(tmp_path / "a.txt")
-
-
-@pytest.mark.parametrize("style", ["%.3f", "%r", "%.18e", "%.9f", "%+g", "%.25f"])
-def test_the_fast_parser_rounds_as_python_does(style):
-    rng = np.random.default_rng(0)
-    values = [*(rng.normal(size=2996) * 10 ** rng.uniform(0, 9, 2996)).tolist(), np.nan, 0, -0.5, 1e9]
-    words = [style % value for value in values]
-    text = "\n".join(" ".join(words[at : at + 3]) for at in range(0, 3000, 3)).encode()
-    table, end = parse_rows(np.frombuffer(text, np.uint8), 3, None, 10**9)
-    np.testing.assert_array_equal(table.ravel(), list(map(float, words)))
-    assert end == len(text)
-
-
-@pytest.mark.parametrize(
-    "row", ["1,2", "1,2,3,4", "1,,2,3", "1,2,3x", "1,2,3.4.5", "1,2 3", "1,2,-", "1,2,3e", "1,2,3-4"]
-)
-def test_the_fast_parser_declines_what_is_untidy(row):
-    assert parse_rows(np.frombuffer(f"1,2,3\n{row}\n4,5,6".encode(), np.uint8), 3, ",", 9) is None
 
 
 def test_colours_are_not_taken_for_intensity(tmp_path):

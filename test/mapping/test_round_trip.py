@@ -1,6 +1,7 @@
 """Every point, field and record of an input comes back."""
 
 from dataclasses import replace
+from urllib.parse import unquote
 
 import laspy
 import numpy as np
@@ -127,6 +128,18 @@ def test_a_ply_keeps_its_faces_lists_and_comments(tmp_path, settings, text, orde
         3,
         4,
     ]
+
+
+def test_a_text_cloud_keeps_its_names_and_codes(tmp_path, settings):
+    rows = [f"P{i},{i}.5,2,3,{code}" for i, code in enumerate(["RAIL", "", "12", "Brücke 5%"] * 100)]
+    (tmp_path / "a.csv").write_text("\n".join(["ID,E,N,H,Code", *rows]), "utf-8")
+    cloud = read_cloud(segmented(tmp_path / "a.csv", replace(settings, chunk_points=7)))
+    legend = {key: unquote(word) for key, word in (c.split(" = ") for c in cloud.metadata["ply"].comments)}
+    back = [
+        f"{legend[f'id {name}']},{x},{y:g},{z:g},{legend.get(f'code {code}', '')}"
+        for name, x, y, z, code, *_ in cloud.fields.tolist()
+    ]
+    assert back == rows
 
 
 def test_numpy_fields_that_ply_lacks_come_back_exactly(tmp_path, settings):

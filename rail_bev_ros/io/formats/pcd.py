@@ -7,7 +7,6 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from rail_bev_ros.errors import InputError
-from rail_bev_ros.io.formats.text import read_declared_rows
 from rail_bev_ros.io.limits import check_limit
 
 PADDING = "_"
@@ -26,9 +25,7 @@ def read_pcd(path: Path, max_points: int) -> tuple[np.ndarray, dict[str, Any]]:
         padded = _point_type(header)
         encoding = header["DATA"][0].lower()
         if encoding == "ascii":
-            fields = read_declared_rows(stream, padded, count)
-            if stream.read(1 << 16).strip(b" \t\r\n\0"):
-                raise InputError(f"more rows of points than the {count:,} that the header declares")
+            fields = _read_ascii(stream, padded, count)
         elif encoding == "binary":
             fields = np.frombuffer(_read_bytes(stream, count * padded.itemsize), padded)
         elif encoding == "binary_compressed":
@@ -82,6 +79,16 @@ def _read_bytes(stream: BinaryIO, size: int) -> np.ndarray:
     return (
         np.asarray(np.memmap(stream, np.uint8, "r", stream.tell(), size)) if size else np.zeros(0, np.uint8)
     )
+
+
+def _read_ascii(stream: BinaryIO, padded: np.dtype, count: int) -> np.ndarray:
+    from rail_bev_ros.io.formats.rows import read_declared_rows  # Only text needs pyarrow.
+
+    start = stream.tell()
+    data = np.memmap(stream, np.uint8, "r").data
+    tail = bytes(data[start:][-(1 << 16) :])
+    end = len(data) - len(tail) + len(tail.rstrip(b"\0"))  # Some writers fill the last page with zeros.
+    return read_declared_rows(data[start:end], bytes(data[:start]).count(b"\n") + 1, padded, count)
 
 
 def _read_compressed(stream: BinaryIO, padded: np.dtype, count: int) -> np.ndarray:

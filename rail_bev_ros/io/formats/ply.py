@@ -2,15 +2,16 @@
 
 import io
 import re
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from rail_bev_ros.errors import InputError
-from rail_bev_ros.io.formats.text import read_declared_rows
 from rail_bev_ros.io.limits import check_limit
 
+PLY_HEADER = re.compile(rb"(?s)\W*ply\b.*?[\r\n][ \t]*end_header[ \t]*\r?\n")
 PLY_ELEMENT = re.compile(rb"(?m)^(element\s+(\S+)\s+)(\d+)")
 
 
@@ -19,9 +20,9 @@ def read_ply(path: Path, max_points: int) -> tuple[np.ndarray, dict[str, Any]]:
     from plyfile import PlyData, PlyListProperty
 
     with path.open("rb") as stream:
-        stored = re.match(rb"(?s).*?\bend_header[ \t]*\r?\n", stream.read(1 << 20))
+        stored = PLY_HEADER.match(np.memmap(path, np.uint8, "r").data)
         if stored is None:
-            raise InputError("the PLY header has no end_header line")
+            raise InputError("no PLY header, from a line `ply` to a line `end_header`")
         stream.seek(stored.end())
         # plyfile refuses the stray spaces, blank lines and non-ASCII comments that other tools write.
         lines = stored[0].decode("utf-8-sig", "replace").encode("ascii", "replace").splitlines()
@@ -37,7 +38,12 @@ def read_ply(path: Path, max_points: int) -> tuple[np.ndarray, dict[str, Any]]:
         has_lists = any(isinstance(entry, PlyListProperty) for entry in vertex.properties)
         if ply.text and ply.elements[0] is vertex and not has_lists:
             # plyfile parses text value by value in Python, which takes minutes on a survey.
-            rows = read_declared_rows(stream, vertex.dtype(), counts[b"vertex"])
+            from rail_bev_ros.io.formats.rows import read_declared_rows
+
+            count = counts[b"vertex"]
+            alone = count == sum(counts.values())
+            body = stream.read() if alone else b"".join(islice((row for row in stream if row.strip()), count))
+            rows = read_declared_rows(memoryview(body), len(lines) + 1, vertex.dtype(), count)
             ply = PlyData.read(io.BytesIO(PLY_ELEMENT.sub(rb"\g<1>0", header, 1) + stream.read()))
             ply.elements = [vertex.describe(rows, "vertex", comments=vertex.comments), *ply.elements[1:]]
         else:

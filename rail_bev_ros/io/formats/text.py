@@ -1,172 +1,122 @@
-"""Points as rows of text: delimited files, and the bodies of ASCII PCD and PLY."""
+"""Reading delimited text clouds: `.txt`, `.xyz`, `.csv`, `.tsv`, `.pts` and `.asc`."""
 
-import csv
-import io
-import re
-import warnings
-from collections.abc import Iterable, Iterator
-from itertools import islice
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from rail_bev_ros.errors import InputError
-from rail_bev_ros.io.formats.columns import join_columns, name_columns
+from rail_bev_ros.io.formats.columns import INTENSITY_NAMES, default_names, join_columns
+from rail_bev_ros.io.formats.text_header import TextHeader, read_header
 from rail_bev_ros.io.limits import check_limit
 
-AXES = {"easting": "x", "east": "x", "northing": "y", "north": "y", "elevation": "z", "height": "z"}
-MAX_TITLE_LINES = 100
+if TYPE_CHECKING:
+    from rail_bev_ros.io.formats.rows import Cells
+
 MAX_ROW_BYTES = 200
-ROUNDING_LIMIT = 1e-3
 MAX_LINE_CHARACTERS = 10_000
-# A spreadsheet's #N/A or #VALUE! is a bad value, not the start of a comment.
-COMMENT = re.compile(r"(#(?!N/A|NV|[A-Z/0]+[!?])|^//|^%).*")
-BOM = "\ufeff"
-NUMERIC = re.compile(r"[-+\u2212]?([.,]?\d[\d.,']*(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
-
-
-def read_declared_rows(stream: BinaryIO, declared: np.dtype, count: int) -> np.ndarray:
-    """Read `count` rows of the type that a header declares, and leave the file just past them.
-
-    A field stays float64 where the declared type cannot hold what the text says, as with map coordinates
-    or Unix times under a float32 header.
-    """
-    if count == 0:
-        return np.zeros(0, declared)
-    kinds = {name: declared[name] for name in declared.names or ()}
-    wide = np.dtype(
-        [(n, kind.base if kind.base.itemsize == 8 else "f8", kind.shape) for n, kind in kinds.items()]
-    )
-    whole = any(wide[name].base.kind != "f" for name in kinds)  # 64-bit integers do not survive float64.
-    with warnings.catch_warnings(action="ignore"):  # NumPy warns of blank lines and of an empty body.
-        if not whole and (fast := _parse_file(stream.name, stream.tell(), wide.itemsize // 8, None, count)):
-            rows = fast[0].view(wide)[:, 0]
-            stream.seek(fast[1], io.SEEK_CUR)
-        else:
-            rows = np.loadtxt(islice(filter(bytes.strip, stream), count), wide, ndmin=1, encoding="latin-1")
-        if len(rows) != count:
-            raise InputError(f"{len(rows):,} rows of points where the header declares {count:,}")
-        columns = {}
-        for name, kind in kinds.items():
-            narrow = rows[name].astype(kind.base)
-            # Packed colours are bit patterns, not quantities.
-            lossy = not name.startswith("rgb") and (np.abs(narrow - rows[name]) > ROUNDING_LIMIT).any()
-            columns[name] = rows[name] if lossy else narrow
-    return join_columns(columns)
+ADD_HEADER = "add a header line that names the columns, such as `id x y z` or `id northing easting height`"
 
 
 def read_text(path: Path, max_points: int) -> tuple[np.ndarray, dict[str, Any]]:
-    """Fields (all float64) of a file split by spaces, tabs, commas or semicolons. A header is optional."""
+    """Fields of float64, with NaN for a blank. A column that holds any word is kept as strings."""
+    from rail_bev_ros.io.formats.rows import read_tidy_rows, split_cells  # Only text needs pyarrow.
+
     check_limit(path.stat().st_size, max_points * MAX_ROW_BYTES, "bytes of text")
     with path.open(encoding="utf-8", errors="surrogateescape", newline="") as stream:
-        titles: list[str] = []
-        for line in iter(lambda: stream.readline(MAX_LINE_CHARACTERS), ""):
-            delimiter = _delimiter(line.lstrip(BOM))
-            cells = _cells(line, delimiter)
-            # A damaged first row must be reported as one, not passed over as a title.
-            if _is_row(cells):
-                break
-            titles.append(line)
-            if len(titles) > MAX_TITLE_LINES:
-                raise InputError(f"no row of x, y, z numbers in the first {MAX_TITLE_LINES} lines")
-        else:
-            raise InputError("no row of x, y, z numbers in UTF-8 text")
-        names = _header(titles, delimiter, len(cells))
-        # Beside a header, a column that is words in this row may be a point's name or code.
-        used = [
-            index
-            for index, cell in enumerate(cells)
-            if names is None or names[index] in (*"xyz", "intensity") or NUMERIC.fullmatch(cell)
-        ]
-        start = len(("".join(titles) or BOM * line.startswith(BOM)).encode(errors="surrogateescape"))
-        fast = _parse_file(path, start, len(cells), delimiter, max_points + 1)
-        if fast is None:
-            stream.seek(0)
-            rows = _tidy_rows(stream, len(titles), delimiter, len(cells), used)
-        table = fast[0] if fast else np.loadtxt(islice(rows, max_points + 1), ndmin=2)
-    check_limit(len(table), max_points, "or more points")
-    return name_columns(table, names and [names[index] for index in used]), {}
+        header = read_header(iter(lambda: stream.readline(MAX_LINE_CHARACTERS), ""))
+    data = np.memmap(path, np.uint8, "r").data[len("".join(header.titles).encode(errors="surrogateescape")) :]
+    # A .pts file has the number of a scan's points on a line of its own above them.
+    above = [title.strip("\ufeff \t\r\n") for title in header.titles if title.strip()]
+    count = int(above[-1]) if above and above[-1].isdecimal() and path.suffix.lower() == ".pts" else None
+
+    names = header.names or default_names(len(header.first_row))
+    decimal = "," if header.delimiter != "," and "," in "".join(header.first_row) else "."
+    if values := read_tidy_rows(data, header.delimiter, [np.dtype("f8")] * len(names), decimal):
+        _check_scan(count, len(values[0]), len(header.titles))
+        columns = dict(zip(names, values, strict=True))
+    else:
+        width = len(header.names or "xyz")
+        cells = split_cells(data, header.delimiter, len(header.titles) + 1, width, header.line)
+        columns = _untidy_columns(*_without_counts(cells, count, len(header.titles)), header)
+    check_limit(len(columns["x"]), max_points, "points")
+    if header.names is None:
+        _refuse_numbering(list(columns.values()), header)
+    return join_columns(columns), {}
 
 
-def _parse_file(
-    path: Path | str, start: int, width: int, delimiter: str | None, limit: int
-) -> tuple[np.ndarray, int] | None:
-    from rail_bev_ros.io.formats.number_rows import parse_rows  # Only text needs Numba.
-
-    return parse_rows(np.asarray(np.memmap(path, np.uint8, "r"))[start:], width, delimiter, limit)
+def _check_scan(declared: int | None, found: int, line: int) -> None:
+    if declared not in (None, found):
+        raise InputError(f"line {line:,} declares {declared:,} points but {found:,} follow")
 
 
-def _is_row(cells: list[str]) -> bool:
-    """Whether a line is data: a title is mostly words, a comment is marked, a point count stands alone."""
-    numbers = sum(NUMERIC.fullmatch(cell) is not None for cell in cells)
-    return (numbers >= 3 or numbers > max(len(cells) / 2, 1)) and not COMMENT.match(cells[0])
+def _without_counts(cells: "Cells", count: int | None, line: int) -> tuple["Cells", np.ndarray]:
+    """Drop the lines that count a scan's points. Also gives the width (N,) of each row's scan, or 0."""
+    is_count = cells.filled == 1
+    if is_count.any():
+        is_count &= cells.matches(0, r"^\d+$")
+    starts = np.flatnonzero(is_count)
+    sizes = np.diff([-1, *starts, len(is_count)]) - 1
+    _check_scan(count, sizes[0], line)
+    if not len(starts):
+        return cells, np.zeros(len(is_count), int)
+    for row, size in zip(starts, sizes[1:], strict=True):
+        _check_scan(int(cells.columns[0][row].as_py()), size, cells.lines[row])
+    points = cells.select(~is_count)
+    return points, points.given[np.repeat(np.cumsum(sizes) - sizes, sizes)]
 
 
-def _tidy_rows(
-    lines: Iterable[str], skip: int, delimiter: str | None, width: int, used: list[int]
-) -> Iterator[str]:
-    """The slow path, for decimal commas, empty rows and trailing delimiters. It names the line at fault."""
-    for number, line in enumerate(lines, 1):
-        cells = _cells(COMMENT.sub("", line), delimiter)
-        if number <= skip or not cells:
-            continue
-        if len(cells) != width:
-            raise InputError(f"line {number} has {len(cells)} values where the first row has {width}")
-        for index in used:
-            if not _is_number(cells[index]):
-                raise InputError(f"line {number}: {cells[index][:40]!r} is not a number")
-        yield " ".join(cells[index] for index in used).replace(",", ".")
-
-
-def _delimiter(line: str) -> str | None:
-    """Commas are decimal marks where something else already splits the line into numbers."""
-    for mark in ";\t":
-        if line.strip().count(mark) >= 2:
-            return mark
-    words = line.split()
-    spaced = len(words) >= 3 and not any(word.startswith(",") or word.endswith(",") for word in words)
-    return "," if "," in line and not (spaced and all(map(_is_number, words))) else None
-
-
-def _cells(line: str, delimiter: str | None) -> list[str]:
-    line = line.lstrip(BOM)
-    parts = (
-        next(csv.reader([line.strip()], delimiter=delimiter, skipinitialspace=True))
-        if delimiter and '"' in line
-        else line.split(delimiter)
+def _untidy_columns(cells: "Cells", scan_widths: np.ndarray, header: TextHeader) -> dict[str, np.ndarray]:
+    width, named = len(cells.columns), header.names or []
+    if named and width > len(named) + header.spare:
+        row = int(np.argmax(cells.filled > len(named) + header.spare))
+        cells.refuse(row, f" has {cells.filled[row]} values where the header names {len(named)} columns")
+    names = (
+        [*named, *(f"column_{i + 1}" for i in range(len(named), width))] if named else default_names(width)
     )
-    cells = [cell.strip().strip('"') for cell in parts]
-    while cells and not cells[-1]:
-        cells.pop()
-    return cells
+    strict = [name for name in names if name in (*"xyz",) or name.removeprefix("scalar_") in INTENSITY_NAMES]
+    axes = [names.index(axis) for axis in "xyz"]
+    decimal = "," if any(cells.matches(index, ",").any() for index in axes) else "."
+
+    columns = {}
+    for index, name in enumerate(names):
+        try:
+            columns[name] = cells.numbers(index, decimal=decimal)
+        except InputError as error:
+            if index == 0 and not named and not cells.matches(0, r"^[-+]?[\d.,]+$").any():
+                raise InputError(f"{error}; {ADD_HEADER}") from None
+            if name in (strict if named else (*"xyz",)):
+                raise
+            columns[name if named else f"column_{index + 1}"] = cells.words(index)
+
+    # A row may stop before its codes, but a missing number more likely means a damaged row.
+    needed = max(
+        index + 1
+        for index, (name, values) in enumerate(columns.items())
+        if (name in strict if named else values.dtype.kind == "f")
+    )
+    # Scans of one file may differ in having intensity and colours. Six values are colours without intensity.
+    short = (cells.given < needed) & ((cells.given != scan_widths) | (scan_widths == 6))
+    for row in np.flatnonzero(short)[:1]:
+        other = "the header names" if named else f"line {cells.lines[cells.filled.argmax()]:,} has"
+        cells.refuse(row, f" has {cells.given[row]} values where {other} {width}")
+    for axis, index in zip("xyz", axes, strict=True):
+        for row in np.flatnonzero(cells.matches(index, "^$") if np.isnan(columns[axis]).any() else [])[:1]:
+            cells.refuse(row, f": {axis} is blank" + ("" if named or row else f"; {ADD_HEADER}"))
+    # With no delimiter for a blank cell, rows that are all short could lack any of the header's columns.
+    if named and header.delimiter == " " and cells.given.max() < len(named):
+        raise InputError(f"the header names {len(named)} columns but the rows have {cells.given.max()}")
+    return columns
 
 
-def _is_number(cell: str) -> bool:
-    try:
-        float(cell.replace(",", "."))
-    except ValueError:
-        return False
-    return True
-
-
-def _header(titles: list[str], delimiter: str | None, width: int) -> list[str] | None:
-    """Column names from the last line above the numbers that names x, y and z."""
-    other = ""
-    for line in reversed(titles):
-        if re.search(r"[\[(]\s*(mm|cm|km|ft|feet)\s*[\])]|\b(mm|cm|km|ft)(\W+\2\b){2}", line, re.IGNORECASE):
-            raise InputError(f"the header {line.strip()[:80]!r} is not in metres")
-        cells = _cells(re.sub(r"\s*[\[(].*?[\])]", "", line).lstrip(f"{BOM}#/% "), delimiter)
-        names = [re.sub(r"\W+", "_", cell.lower()) or f"column_{i + 1}" for i, cell in enumerate(cells)]
-        names = [AXES[name] if AXES.get(name, name) not in names else name for name in names]
-        if {"x", "y", "z"} <= set(names):
-            if len(names) != width:
-                raise InputError(f"the header names {len(names)} columns but the first row has {width}")
-            return names
-        # A line of words with spaces between may be a title, but not if it names geographic coordinates.
-        is_header = delimiter and len(names) == width and not line.lstrip(f"{BOM} ").startswith(("#", "%"))
-        if is_header or {"lat", "latitude"} & set(names):
-            other = line.strip()
-    if other:
-        raise InputError(f"the header {other[:80]!r} does not name the columns x, y and z")
-    return None
+def _refuse_numbering(columns: list[np.ndarray], header: TextHeader) -> None:
+    """Without a header, numbers that count the rows or the columns would pass for coordinates."""
+    first, second = columns[0][:1000], columns[1][:1000]
+    if not (second % 1 > 0).any():
+        return
+    if header.first_row == [str(index) for index in range(len(columns))]:
+        raise InputError(f"its first row only numbers the columns; replace it, and {ADD_HEADER}")
+    steps = np.diff(first)
+    counts_up = len(steps) > 1 and not (first % 1).any() and (steps != 0).all() and np.median(steps) == 1
+    if counts_up and len(columns) > 3 and columns[3].dtype.kind == "f":
+        raise InputError(f"its first column looks like point numbers; {ADD_HEADER}")

@@ -2,9 +2,11 @@
 
 import io
 import re
+import string
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, BinaryIO
+from urllib.parse import quote
 
 import numpy as np
 
@@ -14,7 +16,11 @@ from rail_bev_ros.io.writing.fields import CLASS_FIELD, CONFIDENCE_FIELD, CONFID
 
 
 class LabelledTable:
-    """The labelled form of any cloud but LAS: binary PCD for a PCD, else binary PLY."""
+    """The labelled form of any cloud but LAS: binary PCD for a PCD, else binary PLY.
+
+    PLY has no strings. A column of words is written as numbers, and header comments such as `code 1 = RAIL`
+    say what each stands for.
+    """
 
     def __init__(self, source: TableStream) -> None:
         self.source, self.is_pcd = source, source.path.suffix.lower() == ".pcd"
@@ -22,10 +28,16 @@ class LabelledTable:
         self.metadata = cloud.metadata
         layout: list[tuple[Any, ...]] = []
         self._columns: list[tuple[str, str, Any]] = []  # output name, input name, and the part of it
+        self._words: dict[str, np.ndarray] = {}  # by output name: the distinct words, in order
         for name, kept in kept_fields(source.names, (CLASS_FIELD, CONFIDENCE_FIELD)).items():
-            kind, kept = cloud.fields.dtype[name], re.sub(r"[^!-~]+", "_", kept)
+            kind, kept = cloud.fields.dtype[name], _ascii(re.sub(r"\s+", "_", kept))
             if self.is_pcd or kind.hasobject:
                 layout.append((kept, kind))
+                self._columns.append((kept, name, ...))
+                continue
+            if kind.kind in "SU":
+                self._words[kept] = np.union1d(np.zeros(1, kind), cloud.fields[name])
+                layout.append((kept, np.min_scalar_type(len(self._words[kept]))))
                 self._columns.append((kept, name, ...))
                 continue
             scalar = self._ply_type(name, cloud.fields[name])
@@ -50,7 +62,8 @@ class LabelledTable:
     def label(self, records: np.ndarray, classes: np.ndarray, confidence: np.ndarray) -> np.ndarray:
         labelled = np.empty(len(records), self.dtype)
         for target, name, part in self._columns:
-            labelled[target] = records[name][part]
+            values = records[name][part]
+            labelled[target] = self._words[target].searchsorted(values) if target in self._words else values
         labelled[CLASS_FIELD], labelled[CONFIDENCE_FIELD] = classes, confidence * CONFIDENCE_STEP
         return labelled
 
@@ -97,9 +110,19 @@ class LabelledTable:
         # plyfile writes whole files, so it is given a stand-in for the header and a file for each chunk.
         whole = vertices(np.broadcast_to(np.zeros(1, self.dtype), self.source.count))
         elements = [whole if element.name == "vertex" else element for element in old]
-        file.write(f"{PlyData(elements, False, '<', old.comments, old.obj_info).header}\n".encode())
+        comments = old.comments + [
+            f"{name} {number} = {_ascii(word)}"
+            for name, words in self._words.items()
+            for number, word in enumerate(words[1:].tolist(), 1)
+        ]
+        file.write(f"{PlyData(elements, False, '<', comments, old.obj_info).header}\n".encode())
         for element in elements:
             for part in map(vertices, chunks) if element is whole else [element]:
                 buffer, alone = io.BytesIO(), PlyData([part], False, "<")
                 alone.write(buffer)
                 file.write(buffer.getbuffer()[len(alone.header) + 1 :])
+
+
+def _ascii(text: str | bytes) -> str:
+    """Headers are ASCII, so other characters are written as in a URL."""
+    return quote(text, safe=" " + string.punctuation.replace("%", ""))
