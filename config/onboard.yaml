@@ -3,46 +3,77 @@
 # ROS cannot read an empty list, so lists are shown as examples; write all of a list's numbers with a point.
 /**:
   ros__parameters:
-    model: ""                   # a TorchScript file; empty for the shipped weights
-    device: auto                # auto, cpu, cuda or cuda:N
+    # TorchScript file. Unset: the shipped weights
+    model: ''
+    # auto, cpu, cuda or cuda:N
+    device: auto
 
     lidar:
-      # pose: [0.0, 0.0, 2.1, 0.0, 0.0, 0.0]    # x y z roll pitch yaw; without it, /tf_static
+      # Mount: x, y, z, roll, pitch, yaw (m, rad). Unset: /tf_static
+      # pose: [0.0, 0.0, 2.1, 0.0, 0.0, 0.0]
+      # Further PointCloud2 topics to merge with the first
       # extra_topics: [/lidar_left/points]
-      # extra_poses: [0.2, 1.1, 1.7, 0.0, 0.0, 0.87]    # six for each extra topic; without them, /tf_static
-      intensity_max: 0.0        # intensity is clipped here; 0 takes the scale from each cloud
-      deskew: true              # false if the driver has already compensated for motion
-      blind_zone_m: 10.0        # the longest stretch before the front that may be out of view
-      frozen_repeats: 3         # identical repeats of a cloud that mean a frozen LiDAR; 0 for never
+      # Six numbers for each further topic. Unset: /tf_static
+      # extra_poses: [0.2, 1.1, 1.7, 0.0, 0.0, 0.87]
+      # Intensity is clipped here. 0: the scale comes from each cloud
+      intensity_max: 0.0
+      # Undo the train's motion during a sweep. Off if the driver has done it
+      deskew: true
+      # Longest stretch before the front that may be out of view
+      blind_zone_m: 10.0
+      # Identical repeats of a cloud that mean a frozen LiDAR. 0: never
+      frozen_repeats: 3
+      # A larger cloud is refused
       max_points: 10000000
 
     camera:
-      calibration: ""           # a calibration file; empty for CameraInfo
-      # pose: [0.1, 0.0, 2.05, 0.0, 0.0, 0.0]   # of the forward-left-up body; without it, /tf_static
+      # Calibration file. Unset: CameraInfo
+      calibration: ''
+      # Mount of the forward-left-up camera body. Unset: /tf_static
+      # pose: [0.1, 0.0, 2.05, 0.0, 0.0, 0.0]
 
     train:
-      front_offset_m: 0.0       # distances count from this far ahead of the origin
-      # body_boxes: [-0.5, -0.4, 0.6, 0.7, 0.4, 1.4]    # x y z minima, then maxima, for each box to mask
+      # How far the train's front is ahead of the origin
+      front_offset_m: 0.0
+      # Own body to mask: x, y, z minima, then maxima, per box
+      # body_boxes: [-0.5, -0.4, 0.6, 0.7, 0.4, 1.4]
+      # Delay before the brakes act
       reaction_s: 2.0
+      # Deceleration for the stopping distance
       braking_mps2: 1.0
-      bogie_spacing_m: 12.0     # these two give the overthrow, by which the profile is widened on curves
+      # Between the bogie pivots, for the overthrow on curves
+      bogie_spacing_m: 12.0
+      # From a bogie pivot to the vehicle's end, for the same
       overhang_m: 2.5
 
     clearance:
-      profile: G2               # G2, GC or custom
-      # custom_profile: [1.2, 0.1, 1.35, 0.4, 1.35, 3.2, 0.8, 3.9]    # half-width and height, bottom to top
+      # G2, GC or custom
+      profile: G2
+      # Half-width and height pairs in metres, bottom to top
+      # custom_profile: [1.2, 0.1, 1.35, 0.4, 1.35, 3.2, 0.8, 3.9]
+      # Distance between the rails' inner faces
       gauge_m: 1.435
-      min_height_m: 0.4         # `clear` covers whatever is this high above rail top,
-      low_height_m: 0.15        # and near the train also solid things this high,
-      edge_margin_m: 0.15       # if they reach this far into the profile
+      # `clear` covers whatever is this high above rail top
+      min_height_m: 0.4
+      # Near the train it also covers solid things this high
+      low_height_m: 0.15
+      # Things that reach less far into the profile do not block
+      edge_margin_m: 0.15
+      # Objects within this of the profile are `near`
       near_m: 1.0
 
     detection:
+      # Boxes that score lower are not published
       min_score: 0.3
+      # Lower the scores of boxes far from every track
       corridor_refinement: false
+      # Publish weak boxes in the gauge that the points or the past confirm
       recovery: true
+      # How long an unseen object keeps its id
       memory_s: 1.0
 
     alarm:
-      margin_m: 20.0            # `brake` comes this far before the stopping distance
+      # `brake` comes this far before the stopping distance
+      margin_m: 20.0
+      # How long a level is held after its cause has gone
       hold_s: 2.0

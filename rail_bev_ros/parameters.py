@@ -1,142 +1,141 @@
-"""Settings as nested frozen dataclasses, read from and written to ROS 2 parameters."""
+"""Settings as pydantic models. ROS parameters, command options and the reference page derive from them."""
 
 import difflib
-import math
-from collections.abc import Iterator, Mapping
-from dataclasses import field, fields, is_dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import is_dataclass
+from functools import wraps
 from pathlib import Path
-from types import NoneType
-from typing import Any, NamedTuple, get_args, get_origin, get_type_hints
+from typing import Any, ClassVar, NamedTuple, dataclass_transform
 
-import yaml
-from yaml.constructor import SafeConstructor
+from pydantic import ConfigDict, Field, ValidationError, ValidationInfo, field_validator
+from pydantic.dataclasses import dataclass
+from pydantic.fields import FieldInfo
 
 from rail_bev_ros.errors import InputError
 
-_EXPECTED = {bool: "true or false", int: "a whole number", float: "a finite number", str: "text"}
+_CONFIG = ConfigDict(extra="forbid", allow_inf_nan=False)
+# By the first word of pydantic's error type.
+_EXPECTED = {
+    "bool": "true or false",
+    "int": "a whole number",
+    "float": "a finite number",
+    "finite": "a finite number",
+    "string": "text",
+    "path": "a path",
+    "tuple": "a list",
+}
+
+
+def setting(
+    default: Any, doc: str, low: float | None = None, high: float | None = None, example: Any = None
+) -> Any:
+    """A field with its description and its allowed range. `example` stands in for an empty default."""
+    return Field(default, description=doc, examples=example and [example], ge=low, le=high)
+
+
+@dataclass_transform(frozen_default=True)
+class Settings:
+    """Each subclass is a frozen pydantic dataclass, which refuses a bad value with one line that names it."""
+
+    __pydantic_fields__: ClassVar[dict[str, FieldInfo]]
+
+    def __init_subclass__(cls) -> None:
+        validating_init = dataclass(cls, frozen=True, config=_CONFIG).__init__
+
+        @wraps(validating_init)
+        def init(self: "Settings", *values: Any, **named: Any) -> None:
+            try:
+                validating_init(self, *values, **named)
+            except ValidationError as error:
+                raise InputError(_explain(cls, error.errors()[0])) from None
+
+        cls.__init__ = init  # type: ignore[assignment]
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _plain(cls, value: Any, info: ValidationInfo) -> Any:
+        """A path may stand for text. YAML's `yes` and `off` may not stand for 1 and 0."""
+        items = value if isinstance(value, list | tuple) else [value]
+        is_switch = cls.__pydantic_fields__[str(info.field_name)].annotation is bool
+        if not is_switch and any(isinstance(item, bool) for item in items):
+            raise ValueError("expected no true or false here")
+        return str(value) if isinstance(value, Path) else value
 
 
 class Parameter(NamedTuple):
-    """A setting by its dotted name. `kind` is bool, int, float, str or Path, in a tuple or optional too."""
+    """A setting by its dotted name."""
 
     name: str
     value: Any
-    kind: Any
-    doc: str
-    limits: tuple[float, float]
+    field: FieldInfo
+
+    @property
+    def doc(self) -> str:
+        return self.field.description or ""
+
+    @property
+    def limits(self) -> str:
+        """The allowed range in words; empty if there is none."""
+        match self.field.metadata:
+            case [low, high]:
+                return f"{low.ge:.10g} to {high.le:.10g}"
+            case [low]:
+                return f"{low.ge:.10g} or more"
+        return ""
 
 
-def setting(default: Any, doc: str, low: float = -math.inf, high: float = math.inf) -> Any:
-    """A dataclass field with its description and its allowed range."""
-    return field(default=default, metadata={"doc": doc, "limits": (low, high)})
-
-
-def parameters(settings: Any, prefix: str = "") -> Iterator[Parameter]:
-    kinds = get_type_hints(type(settings))
-    for entry in fields(settings):
-        name, value = prefix + entry.name, getattr(settings, entry.name)
-        if is_dataclass(value):
-            yield from parameters(value, name + ".")
+def parameters(settings: Settings | type[Settings], prefix: str = "") -> Iterator[Parameter]:
+    """Every setting with its value; of a class, with its default."""
+    for name, field in settings.__pydantic_fields__.items():
+        value: Any = getattr(settings, name, field.annotation)
+        if is_dataclass(field.annotation):
+            yield from parameters(value, f"{prefix}{name}.")
         else:
-            limits = entry.metadata.get("limits", (-math.inf, math.inf))
-            yield Parameter(name, value, kinds[entry.name], entry.metadata.get("doc", ""), limits)
+            yield Parameter(prefix + name, value, field)
 
 
-def flatten(settings: Any) -> dict[str, Any]:
+def flatten(settings: Settings) -> dict[str, Any]:
     return {parameter.name: parameter.value for parameter in parameters(settings)}
 
 
-def validate(settings: Any) -> None:
-    """Refuse a value of the wrong type or outside its range."""
-    for parameter in parameters(settings):
-        _checked(parameter, parameter.value)
+def override[Model: Settings](settings: Model, values: Mapping[str, Any]) -> Model:
+    """A copy with settings changed by dotted name. None leaves one as it is, like an option not given."""
+    merged = flatten(settings)
+    sections = {name.rpartition(".")[0] for name in merged}
+    for name, value in values.items():
+        if name not in merged and not (name in sections and value == ""):
+            raise InputError(_unknown(name, list(merged)))
+        if name in merged and value is not None:
+            merged[name] = value
+    tree: dict[str, Any] = {}
+    for name, value in merged.items():
+        *groups, last = name.split(".")
+        branch = tree
+        for group in groups:
+            branch = branch.setdefault(group, {})
+        branch[last] = value
+    return type(settings)(**tree)
 
 
-def override[Settings](settings: Settings, values: Mapping[str, Any]) -> Settings:
-    """A copy with the named settings changed. None leaves one as it is, like an option not given."""
-    known = {parameter.name: parameter for parameter in parameters(settings)}
-    sections = {name.rpartition(".")[0] for name in known}
-    values = {name: value for name, value in values.items() if not (name in sections and value == "")}
-    for name in values.keys() - known.keys():
-        guesses = [other for other in known if other.endswith("." + name)]
-        guesses += difflib.get_close_matches(name, known, 1)
-        raise InputError(f"{name}: no such parameter" + (f"; did you mean {guesses[0]}?" if guesses else ""))
-    return _replaced(settings, {k: _checked(known[k], v) for k, v in values.items() if v is not None}, "")
+def _unknown(name: str, known: Sequence[str]) -> str:
+    guesses = [other for other in known if other.endswith(f".{name}")] + difflib.get_close_matches(
+        name, known
+    )
+    return f"{name}: no such parameter" + (f"; did you mean {guesses[0]}?" if guesses else "")
 
 
-def read_parameter_file(path: Path) -> dict[str, Any]:
-    """The dotted names and values in a ROS 2 parameter file, or in plain YAML without the node's name.
-
-    A section may come twice, as it does when snippets are pasted together. A value left blank reads as "".
-    """
-    if not (text := path.read_bytes()).strip():
-        raise InputError(f"{path}: the file is empty")
-    try:
-        tree = yaml.compose(text, yaml.SafeLoader)
-        if not isinstance(tree, yaml.MappingNode | None):
-            raise InputError(f"{path}: expected parameter names with values")
-        leaves = list(_leaves(tree, "")) if tree else []
-    except (yaml.YAMLError, RecursionError) as error:
-        raise InputError(f"{path}: not valid YAML: {' '.join(str(error).split())}") from error
-    values: dict[str, Any] = {}
-    for name, value in leaves:
-        if name in values and values[name] != value:
-            raise InputError(f"{path}: {name} is given twice, as {values[name]!r} and {value!r}")
-        values[name] = value
-    return {name.rpartition("ros__parameters.")[2]: value for name, value in values.items()}
-
-
-def parameter_file_text(values: Mapping[str, Any]) -> str:
-    """A ROS 2 parameter file for any node. Empty lists are left out, since ROS cannot read them."""
-    kept = {k: list(v) if isinstance(v, tuple) else v for k, v in values.items() if v not in ((), [])}
-    return yaml.safe_dump({"/**": {"ros__parameters": kept}}, default_flow_style=None, sort_keys=False)
-
-
-def _leaves(tree: yaml.MappingNode, prefix: str) -> Iterator[tuple[str, Any]]:
-    for key, node in tree.value:
-        if isinstance(node, yaml.MappingNode):
-            yield from _leaves(node, f"{prefix}{key.value}.")
-        else:
-            yield (
-                f"{prefix}{key.value}",
-                "" if node.value == "" else SafeConstructor().construct_document(node),
-            )
-
-
-def _replaced(settings: Any, values: Mapping[str, Any], prefix: str) -> Any:
-    changes = {}
-    for entry in fields(settings):
-        name, value = prefix + entry.name, getattr(settings, entry.name)
-        changes[entry.name] = (
-            _replaced(value, values, name + ".") if is_dataclass(value) else values.get(name, value)
-        )
-    return replace(settings, **changes)
-
-
-def _checked(parameter: Parameter, value: Any) -> Any:
-    name, kind = parameter.name, parameter.kind
-    if NoneType in get_args(kind):
-        return None if value is None else _checked(parameter._replace(kind=get_args(kind)[0]), value)
-    if kind is Path:
-        return Path(_checked(parameter._replace(kind=str), value))
-    if get_origin(kind) is tuple:
-        if isinstance(value, str | Mapping) or not hasattr(value, "__iter__"):
-            raise InputError(f"{name}: expected a list, got {value!r}")
-        return tuple(_checked(parameter._replace(kind=get_args(kind)[0]), item) for item in value)
-    wrong = InputError(f"{name}: expected {_EXPECTED[kind]}, got {value!r}")
-    if isinstance(value, Path):
-        value = str(value)
-    if kind in (bool, str):
-        if not isinstance(value, kind):
-            raise wrong
-        return value
-    try:
-        number = float(value)  # PyYAML leaves 1e-3 as text, where ROS reads a number.
-    except (TypeError, ValueError):
-        raise wrong from None
-    if isinstance(value, bool) or not math.isfinite(number) or kind(number) != number:
-        raise wrong
-    low, high = parameter.limits
-    if not low <= number <= high:
-        raise InputError(f"{name}: {value} is outside {low:g} to {high:g}")
-    return kind(number)
+def _explain(model: type[Settings], error: Mapping[str, Any]) -> str:
+    first, *rest = error["loc"]
+    fields = list(model.__pydantic_fields__)
+    first = fields[first] if first in range(len(fields)) else str(first)  # An argument given by position.
+    name = ".".join([first, *(part for part in rest if isinstance(part, str))])
+    known = {parameter.name: parameter for parameter in parameters(model)}
+    kind, value = error["type"].partition("_")[0], error["input"]
+    if kind == "unexpected":
+        return _unknown(name, list(known))
+    if kind in ("greater", "less"):
+        limits = known[name].limits
+        return f"{name}: {value} is {'outside' if ' to ' in limits else 'too low; expected'} {limits}"
+    if kind in _EXPECTED:
+        return f"{name}: expected {_EXPECTED[kind]}, got {value!r}"
+    return f"{name}: {error['msg'].removeprefix('Value error, ')}"

@@ -33,9 +33,9 @@ def calibrate(
     """
     from rail_bev_ros.geometry.frames import xyz_rpy_from_pose
     from rail_bev_ros.io.atomic import atomic_file
+    from rail_bev_ros.io.parameter_files import parameter_file_text
     from rail_bev_ros.onboard import calibration
     from rail_bev_ros.onboard.settings import load_settings
-    from rail_bev_ros.parameters import parameter_file_text
 
     settings = load_settings(
         config, {"lidar.pose": lidar_pose, "lidar.extra_topics": (), "lidar.extra_poses": ()}

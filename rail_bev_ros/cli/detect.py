@@ -10,6 +10,8 @@ import typer
 from rail_bev_ros.cli import options
 from rail_bev_ros.cli.terminal import counted
 from rail_bev_ros.errors import InputError
+from rail_bev_ros.io.parameter_files import parameter_file_text
+from rail_bev_ros.parameters import flatten
 
 RESULTS, SETTINGS, PICTURE, VIDEO = "frames.jsonl", "settings.yaml", "detections.png", "detections.mp4"
 MOST_NOTES = 8
@@ -39,13 +41,12 @@ def detect(
     model: options.Model = None,
     device: options.DeviceOverride = None,
     config: options.Config = None,
+    node: options.Node = None,
     render: Annotated[bool, typer.Option(help="Draw a picture, or a video of several frames.")] = True,
 ) -> None:
     """Find the rails, the obstacles and the clear distance in stored data."""
     from rail_bev_ros.io.atomic import atomic_directory
     from rail_bev_ros.onboard.recordings import open_recordings, perceive, result_line
-    from rail_bev_ros.onboard.settings import load_settings
-    from rail_bev_ros.parameters import flatten, parameter_file_text
     from rail_bev_ros.sources.readings import SourceOptions
     from rail_bev_ros.viz.film import write_film
 
@@ -54,9 +55,9 @@ def detect(
         "lidar.intensity_max": intensity_max,
         "camera.calibration": calibration,
     }
-    settings = load_settings(config, {**sensors, "model": model, "device": device})
-    chosen = options.source_choices(
-        config, topic=topic, image_topic=image_topic, odometry_topic=odometry_topic, camera=camera
+    settings, chosen = options.onboard_settings(config, node, {**sensors, "model": model, "device": device})
+    chosen |= options.given(
+        topic=topic, image_topic=image_topic, odometry_topic=odometry_topic, camera=camera
     )
     recordings = open_recordings(
         source, settings, SourceOptions(**chosen, image=image, rate_hz=rate, use_images=images)

@@ -63,6 +63,7 @@ def evaluate(
     model: options.Model = None,
     device: options.DeviceOverride = None,
     config: options.Config = None,
+    node: options.Node = None,
 ) -> None:
     """Score either network on labelled data, and write metrics.json and report.html."""
     if str(source) != SIMULATED and not source.exists():
@@ -74,14 +75,11 @@ def evaluate(
             )
         return _evaluate_clouds(source, out, model, device or "auto", split, classes, frames, submission)
     from rail_bev_ros.evaluation.reports.onboard import write_evaluation
-    from rail_bev_ros.onboard.settings import load_settings
     from rail_bev_ros.sources.readings import SourceOptions
 
     changes = {"lidar.pose": lidar_pose, "camera.calibration": calibration, "model": model, "device": device}
-    settings = load_settings(config, changes)
-    chosen = options.source_choices(
-        config, topic=topic, image_topic=image_topic, odometry_topic=odometry_topic, camera=camera
-    )
+    settings, chosen = options.onboard_settings(config, node, changes)
+    chosen |= given(topic=topic, image_topic=image_topic, odometry_topic=odometry_topic, camera=camera)
     parts = SourceOptions(
         **chosen, image=image, labels=labels, classes=classes, cache=True, use_images=images
     )

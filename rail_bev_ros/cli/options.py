@@ -1,34 +1,48 @@
 """The options that commands share."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
+from rail_bev_ros.io.parameter_files import read_parameter_file
+from rail_bev_ros.mapping.settings import SegmentSettings
+from rail_bev_ros.onboard.settings import OnboardSettings, choose_node, load_settings
+from rail_bev_ros.parameters import Settings, parameters
+
 SENSORS, BAGS = "Sensors", "Bags"
+Pose = tuple[float, float, float, float, float, float]
+POSE = "X Y Z ROLL PITCH YAW"
+
+
+def option_for(model: type[Settings], name: str, *flags: str, **display: Any) -> Any:
+    """An option that shows a setting's description, range and default. Left at None, it changes nothing."""
+    setting = next(parameter for parameter in parameters(model) if parameter.name == name)
+    text = setting.doc.replace("`", "") + (f". Range: {setting.limits}." if setting.limits else ".")
+    shown = ("on" if setting.value else "off") if isinstance(setting.value, bool) else str(setting.value)
+    default = setting.value not in (None, "", ()) and shown
+    return Option(*flags, help=text, show_default=default, **display)
+
 
 Out = Annotated[Path, Option(help="Folder for the results.")]
 ResumableOut = Annotated[Path, Option(help="Folder for the results. Run again with the same one to resume.")]
 Figures = Annotated[Path | None, Option(help="JSON file for the figures.")]
-Model = Annotated[Path | None, Option(help="A model file instead of the shipped weights.")]
-_DEVICES = "auto (the default), cpu, cuda or cuda:N."
-Device = Annotated[str, Option(help=_DEVICES, show_default=False)]
+Model = Annotated[Path | None, option_for(SegmentSettings, "model")]
+Device = Annotated[str, option_for(SegmentSettings, "device")]
 # For commands whose parameter file may name the device.
-DeviceOverride = Annotated[str | None, Option(help=_DEVICES)]
-Ray = Annotated[str | None, Option(metavar="ADDRESS", help="Label the tiles on this Ray cluster.")]
-TilePoints = Annotated[int | None, Option(help="Points in one call of the network; fewer need less memory.")]
+DeviceOverride = Annotated[str | None, option_for(OnboardSettings, "device")]
+Ray = Annotated[str | None, option_for(SegmentSettings, "ray", metavar="ADDRESS")]
+TilePoints = Annotated[int | None, option_for(SegmentSettings, "tile_points")]
 Config = Annotated[Path | None, Option(help="The onboard node's parameter file. Options override it.")]
+Node = Annotated[
+    str | None, Option(metavar="NAME", help="Whose settings to take from a parameter file for several nodes.")
+]
 LidarPose = Annotated[
-    tuple[float, float, float, float, float, float] | None,
-    Option(
-        metavar="X Y Z ROLL PITCH YAW",
-        help="The LiDAR in the train frame; metres and radians.",
-        rich_help_panel=SENSORS,
-    ),
+    Pose | None, option_for(OnboardSettings, "lidar.pose", metavar=POSE, rich_help_panel=SENSORS)
 ]
 IntensityMax = Annotated[
-    float | None,
-    Option(help="Clip intensity here; else the scale comes from each cloud.", rich_help_panel=SENSORS),
+    float | None, option_for(OnboardSettings, "lidar.intensity_max", rich_help_panel=SENSORS)
 ]
 Image = Annotated[
     Path | None,
@@ -60,8 +74,12 @@ def given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
-def source_choices(config: Path | None, **choices: Any) -> dict[str, Any]:
-    """The options that were given, and the name of the train frame if the node's parameter file sets it."""
-    from rail_bev_ros.parameters import read_parameter_file
-
-    return given(**choices, train_frame=config and read_parameter_file(config).get("node.train_frame"))
+def onboard_settings(
+    config: Path | None, node: str | None, overrides: Mapping[str, Any]
+) -> tuple[OnboardSettings, dict[str, Any]]:
+    """The pipeline's settings, and the `SourceOptions` that the parameter file sets for the node."""
+    if config is None:
+        return load_settings(None, overrides), {}
+    node = choose_node(config, node)
+    train_frame = read_parameter_file(config, node).get("node.train_frame")
+    return load_settings(config, overrides, node), given(train_frame=train_frame or None)

@@ -7,6 +7,7 @@ import typer
 
 from rail_bev_ros.cli.options import Device, Model, Ray, ResumableOut, TilePoints, given
 from rail_bev_ros.cli.terminal import exit_on, progress_bar
+from rail_bev_ros.mapping.settings import SegmentSettings
 
 
 def segment(
@@ -19,7 +20,6 @@ def segment(
 ) -> None:
     """Write each cloud again, with a class for every point."""
     from rail_bev_ros.mapping.segment import segment_files
-    from rail_bev_ros.mapping.settings import SegmentSettings
 
     settings = SegmentSettings(**given(model=model, device=device, ray=ray, tile_points=tile_points))
     with progress_bar() as progress:

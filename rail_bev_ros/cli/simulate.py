@@ -7,8 +7,9 @@ import typer
 from typer import Option
 
 from rail_bev_ros.cli import options
-from rail_bev_ros.cli.options import given
+from rail_bev_ros.cli.options import given, option_for
 from rail_bev_ros.cli.terminal import counted, progress_bar
+from rail_bev_ros.sources.simulated.settings import RunSettings
 
 simulate = typer.Typer(help="Write simulated data with ground truth.", no_args_is_help=True)
 
@@ -18,25 +19,18 @@ Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="Chooses the scene.")]
 @simulate.command()
 def run(
     out: Annotated[Path, Option(help="The bag's folder.")],
-    frames: Annotated[int | None, Option(help="Frames at 10 Hz; 40 by default.")] = None,
-    seed: Seed = 0,
-    speed: Annotated[float | None, Option(help="The train's speed in m/s; 10 by default.")] = None,
-    person: Annotated[
-        float | None,
-        Option(help="Metres from the run's end to a person on the track; 35 by default, 0 for nobody."),
-    ] = None,
-    radius: Annotated[
-        float | None, Option(help="Curve radius in metres, positive to the left; else random.")
-    ] = None,
-    image_scale: Annotated[
-        float | None, Option(help="Image size as a share of 2464 x 1600; 0.25 by default, 0 for no camera.")
-    ] = None,
+    frames: Annotated[int | None, option_for(RunSettings, "frames")] = None,
+    seed: Annotated[int | None, option_for(RunSettings, "seed")] = None,
+    speed: Annotated[float | None, option_for(RunSettings, "speed_mps")] = None,
+    person: Annotated[float | None, option_for(RunSettings, "person_m")] = None,
+    radius: Annotated[float | None, option_for(RunSettings, "radius_m")] = None,
+    image_scale: Annotated[float | None, option_for(RunSettings, "image_scale")] = None,
     storage: options.Storage = "mcap",
     jpeg: options.Jpeg = False,
 ) -> None:
     """A bag of a moving train: cloud, image, calibration, odometry and ground truth."""
     from rail_bev_ros.sources.bags.export import export_bag
-    from rail_bev_ros.sources.simulated.runs import RunSettings, simulate_run
+    from rail_bev_ros.sources.simulated.runs import simulate_run
 
     settings = RunSettings(
         **given(

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from rail_bev_ros.cli.options import Device
+from rail_bev_ros.cli.options import Device, Node, onboard_settings
 from rail_bev_ros.errors import InputError
 
 train = Typer(help="Train or fine-tune a network.", no_args_is_help=True)
@@ -27,6 +27,7 @@ def train_bev(
     ] = None,
     classes: Annotated[Path | None, Option(help="YAML that maps OSDaR23's classes onto ours.")] = None,
     config: Annotated[Path | None, Option(help="The onboard parameter file, for the bags' mounts.")] = None,
+    node: Node = None,
     learning_rate: Annotated[
         float | None, Option(min=0, help="Default: 0.005 from scratch, else 0.001.")
     ] = None,
@@ -44,13 +45,13 @@ def train_bev(
     from rail_bev_ros.bev.runtime.model_file import load_for_training
     from rail_bev_ros.devices import choose_device
     from rail_bev_ros.onboard.recordings import LabelledFrames
-    from rail_bev_ros.onboard.settings import load_settings
     from rail_bev_ros.sources.readings import SourceOptions
     from rail_bev_ros.training.bev.task import FEWEST_FOR_NORMS, BevData, new_network, train_in_stages
     from rail_bev_ros.training.loop import LoopSettings
 
-    options = SourceOptions(cache=True, classes=classes)
-    recorded = LabelledFrames(data, load_settings(config), options, split) if data else None
+    settings, chosen = onboard_settings(config, node, {})
+    options = SourceOptions(**chosen, cache=True, classes=classes)
+    recorded = LabelledFrames(data, settings, options, split) if data else None
     for file in recorded.missing if recorded else ():
         print(f"{file}: missing", file=sys.stderr)
     network = (

@@ -1,12 +1,12 @@
 """The shape of a RailDLA-Net and the classes it tells apart."""
 
 import math
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
 from rail_bev_ros.errors import InputError
 from rail_bev_ros.geometry.classes import RailClass
+from rail_bev_ros.parameters import Settings, setting
 
 
 class PointClass(NamedTuple):
@@ -20,25 +20,23 @@ UNLABELLED = 255  # in place of a class index
 RAIL_CLASSES = tuple(PointClass(kind.value, kind.name.lower()) for kind in RailClass if kind.value)
 
 
-@dataclass(frozen=True)
-class NetworkSettings:
-    """The defaults are the paper's. The last three are additions to it, which `compact` uses.
+class NetworkSettings(Settings):
+    """The defaults are the paper's. The last three are additions to it, which `compact` uses."""
 
-    `refine_depths` are blocks that run on the fused context at each stage on its way back up.
-    `local_shape` feeds each stage the spread of every neighbourhood and its height above the ground.
-    `subcell` lets a class boundary cut through a cell of the finest grid.
-    """
-
-    depths: tuple[int, ...] = (20, 20, 60, 20)
-    widths: tuple[int, ...] = (64, 128, 256, 512)
-    grids_m: tuple[float, ...] = (0.08, 0.16, 0.32, 0.64)
-    neighbours: int = 24
-    context_width: int = 256
-    drop_path: float = 0.1
-    intensity_gate: bool = True
-    refine_depths: tuple[int, ...] = (0, 0, 0, 0)
-    local_shape: bool = False
-    subcell: bool = False
+    depths: tuple[int, ...] = setting((20, 20, 60, 20), "Blocks in each stage")
+    widths: tuple[int, ...] = setting((64, 128, 256, 512), "Channels in each stage, in multiples of 16")
+    grids_m: tuple[float, ...] = setting(
+        (0.08, 0.16, 0.32, 0.64), "Each stage's cell: 2, 4, 8... times the last"
+    )
+    neighbours: int = setting(24, "Neighbours of a point", 2, 64)
+    context_width: int = setting(256, "Channels of the fused context, a multiple of 16")
+    drop_path: float = setting(0.1, "Highest chance that training skips a block", 0, 0.99)
+    intensity_gate: bool = setting(True, "Gate each neighbour by intensity")
+    refine_depths: tuple[int, ...] = setting(
+        (0, 0, 0, 0), "Blocks on the fused context at each stage, going up"
+    )
+    local_shape: bool = setting(False, "Feed each stage every neighbourhood's spread and height above ground")
+    subcell: bool = setting(False, "Let a class boundary cut through a cell of the finest grid")
 
     def __post_init__(self) -> None:
         if {len(self.depths), len(self.widths), len(self.refine_depths)} != {len(self.grids_m)}:
@@ -50,12 +48,10 @@ class NetworkSettings:
             map(math.isclose, doubled, self.grids_m)
         ):
             raise InputError(f"network: each of grids_m {self.grids_m} must be 2, 4, 8... times the last")
-        if not 2 <= self.neighbours <= 64:
-            raise InputError(f"network: neighbours is {self.neighbours}; expected 2 to 64")
         if any(width <= 0 or width % 16 for width in (*self.widths, self.context_width)):
             raise InputError("network: widths and context_width must be positive multiples of 16")
-        if min(*self.depths, *self.refine_depths) < 0 or not 0 <= self.drop_path < 1:
-            raise InputError("network: depths cannot be negative, and drop_path must be from 0 to under 1")
+        if min(*self.depths, *self.refine_depths) < 0:
+            raise InputError("network: depths cannot be negative")
 
     @property
     def octaves(self) -> list[int]:

@@ -1,52 +1,39 @@
 """What a segmenting or mapping job can be told."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
-from rail_bev_ros.errors import InputError
 from rail_bev_ros.geometry.tracks import STANDARD_GAUGE_M
+from rail_bev_ros.parameters import Settings, setting
 
 
-@dataclass(frozen=True)
-class SegmentSettings:
-    """`ray` is a cluster's address. `tile_points` bounds one call of the network; None suits the device."""
-
-    model: Path | None = None
-    device: str = "auto"
-    ray: str | None = None
-    tile_points: int | None = None
-    chunk_points: int = 1_600_000  # read and written at a time: two LAZ chunks for each of 16 cores
-
-    def __post_init__(self) -> None:
-        if self.tile_points is not None and self.tile_points < 1000:
-            raise InputError(f"tile_points {self.tile_points}: expected 1000 or more")
+class SegmentSettings(Settings):
+    model: Path | None = setting(None, "A model file. Unset: the shipped weights")
+    device: str = setting("auto", "auto, cpu, cuda or cuda:N")
+    ray: str | None = setting(None, "Address of a Ray cluster on which to label the tiles")
+    tile_points: int | None = setting(
+        None, "Points in one call of the network; fewer need less memory. Unset: suits the device", 1000
+    )
+    # Two LAZ chunks for each of 16 cores.
+    chunk_points: int = setting(1_600_000, "Points read and written at a time", 1)
 
 
-@dataclass(frozen=True)
-class MapSettings:
-    """`margin_m` widens the clearance profile. `keep_classes` maps from the inputs' own `rail_class`.
-
-    For a bag, `topic` names the cloud, `odometry_topic` and `fixed_frame` where its poses come from, and
-    `lidar_pose` (x, y, z, roll, pitch, yaw) the sensor's mount, each only where the bag leaves it open.
-    """
-
+class MapSettings(Settings):
     segment: SegmentSettings = field(default_factory=SegmentSettings)
-    gauge_m: float = STANDARD_GAUGE_M
-    profile: str = "G2"
-    custom_profile: tuple[float, ...] = ()
-    margin_m: float = 0.5
-    keep_classes: bool = False
-    topic: str | None = None
-    odometry_topic: str | None = None
-    fixed_frame: str | None = None
-    lidar_pose: tuple[float, ...] | None = None
-    deskew: bool = True  # off for a bag whose clouds carry times but are compensated already
-    max_range_m: float = 80.0  # of a bag's points: further out, errors of pose blur the rails
-
-    def __post_init__(self) -> None:
-        if not 0.6 <= self.gauge_m <= 1.7:
-            raise InputError(f"gauge {self.gauge_m}: expected metres, from 0.6 to 1.7")
-        if not 0 <= self.margin_m <= 3:
-            raise InputError(f"margin {self.margin_m}: expected metres, from 0 to 3")
-        if not self.max_range_m >= 5:
-            raise InputError(f"max range {self.max_range_m}: expected 5 metres or more")
+    gauge_m: float = setting(STANDARD_GAUGE_M, "Nominal gauge in metres", 0.6, 1.7)
+    profile: str = setting("G2", "Clearance profile: G2, GC, or custom with `custom_profile`")
+    custom_profile: tuple[float, ...] = setting((), "Half-width and height pairs in metres, bottom to top")
+    margin_m: float = setting(0.5, "Metres by which to widen the profile", 0, 3)
+    keep_classes: bool = setting(False, "Map from the inputs' own `rail_class`; do not segment")
+    topic: str | None = setting(None, "A bag's cloud topic, if it has several")
+    odometry_topic: str | None = setting(None, "The topic of a bag's poses, if it has several")
+    fixed_frame: str | None = setting(None, "Take a bag's poses from /tf, in this frame")
+    lidar_pose: tuple[float, ...] | None = setting(
+        None, "The LiDAR in base_link: x, y, z, roll, pitch, yaw (m, rad). Unset: /tf_static"
+    )
+    deskew: bool = setting(
+        True, "Undo the motion during a sweep. Off for clouds that are compensated already"
+    )
+    max_range_m: float = setting(
+        80.0, "Leave out a bag's points beyond this, where pose errors blur rails", 5
+    )

@@ -41,8 +41,10 @@ def given_parameters(node: Node) -> dict[str, Any]:
 
 def declare(node: Node, settings: Iterable[Parameter], read_only: bool = True) -> None:
     """Show settings as ROS parameters. They check their own types, so that 2 may stand for 2.0."""
-    for name, value, _, doc, _ in settings:
-        descriptor = ParameterDescriptor(description=doc, read_only=read_only, dynamic_typing=True)
+    for name, value, field in settings:
+        descriptor = ParameterDescriptor(
+            description=field.description or "", read_only=read_only, dynamic_typing=True
+        )
         if isinstance(value, tuple):
             value = list(value) or None  # An empty list has no type in ROS, so it shows as not set.
         shown = str(value) if isinstance(value, Path) else value

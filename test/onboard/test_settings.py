@@ -1,8 +1,9 @@
 import pytest
 
 from rail_bev_ros.errors import InputError
+from rail_bev_ros.io.parameter_files import parameter_file_text
 from rail_bev_ros.onboard.settings import OnboardSettings, load_settings
-from rail_bev_ros.parameters import flatten, parameter_file_text
+from rail_bev_ros.parameters import flatten
 from rail_bev_ros.resources import shipped
 
 

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from rail_bev_ros.cli.options import Device, Figures, Model, TilePoints, given
+from rail_bev_ros.mapping.settings import MapSettings, SegmentSettings
 
 
 def bench_map(
@@ -26,7 +27,6 @@ def bench_map(
     from rail_bev_ros.benchmarks.mapping.accuracy import FIRST_SEED, score_surveys
     from rail_bev_ros.benchmarks.mapping.scores import figures
     from rail_bev_ros.io.report import write_metrics
-    from rail_bev_ros.mapping.settings import MapSettings, SegmentSettings
 
     settings = MapSettings(SegmentSettings(**given(model=model, device=device)), keep_classes=true_classes)
     workers = min(max((os.cpu_count() or 2) - 2, 1), 8, surveys)
@@ -57,7 +57,6 @@ def bench_scale(
     """Measure time and peak memory from LAZ to LAZ, for one large file and for many small ones."""
     from rail_bev_ros.benchmarks.mapping import scale as map_scale
     from rail_bev_ros.io.report import write_metrics
-    from rail_bev_ros.mapping.settings import MapSettings, SegmentSettings
 
     settings = MapSettings(SegmentSettings(**given(model=model, device=device, tile_points=tile_points)))
     section, runs = map_scale.simulated_section(), []

@@ -1,35 +1,24 @@
 """The paper's section 3.5: segmentation, auxiliary semantic and spatial distribution losses."""
 
-from dataclasses import dataclass
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from rail_bev_ros.dla.model.blocks import linear_norm
 from rail_bev_ros.dla.model.pyramid import Pyramid, Stage
-from rail_bev_ros.errors import InputError
+from rail_bev_ros.parameters import Settings, setting
 
 
-@dataclass(frozen=True)
-class LossSettings:
-    """An auxiliary weight is `start * decay ** progress`; a start of 0 leaves that loss out.
+class LossSettings(Settings):
+    """An auxiliary loss weighs `start * decay ** progress`."""
 
-    A class weighs its frequency to the power of `-class_balance`. `overlap` weighs a soft IoU loss, which the
-    paper does not have.
-    """
-
-    semantic: float = 1.0
-    semantic_decay: float = 0.3
-    spatial: float = 0.25
-    spatial_decay: float = 0.005
-    class_balance: float = 0.5
-    label_smoothing: float = 0.2
-    overlap: float = 0.0
-
-    def __post_init__(self) -> None:
-        if not all(0 <= value < float("inf") for value in vars(self).values()) or self.label_smoothing >= 1:
-            raise InputError("loss: no setting can be negative, and label_smoothing must be under 1")
+    semantic: float = setting(1.0, "Starting weight of the auxiliary semantic loss. 0: left out", 0)
+    semantic_decay: float = setting(0.3, "Share of that weight left at the end", 0)
+    spatial: float = setting(0.25, "Starting weight of the spatial distribution loss. 0: left out", 0)
+    spatial_decay: float = setting(0.005, "Share of that weight left at the end", 0)
+    class_balance: float = setting(0.5, "A class weighs its frequency to the power of minus this", 0)
+    label_smoothing: float = setting(0.2, "Share of each label spread over all classes", 0, 0.99)
+    overlap: float = setting(0.0, "Weight of a soft IoU loss, which the paper does not have", 0)
 
 
 class Objective(nn.Module):

@@ -39,7 +39,7 @@ class OnboardNode(Node):
     def __init__(self) -> None:
         with explained_arguments():
             super().__init__("onboard", automatically_declare_parameters_from_overrides=True)
-        self._settings, own = load_node_settings(given_parameters(self))
+        self._settings, own = load_node_settings(given_parameters(self), self.get_fully_qualified_name())
         self._own = own.node
         declare(self, [*parameters(self._settings), *parameters(own)])
 

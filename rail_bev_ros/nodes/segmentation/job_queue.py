@@ -3,7 +3,6 @@
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,13 +15,12 @@ from rail_bev_ros.mapping.features import LineMap
 from rail_bev_ros.mapping.segment import segment_files
 from rail_bev_ros.mapping.settings import MapSettings, SegmentSettings
 from rail_bev_ros.mapping.tiling.jobs import Cancelled
-from rail_bev_ros.parameters import Parameter, override, parameters, setting
+from rail_bev_ros.parameters import Parameter, Settings, override, parameters, setting
 
 MOST_QUEUED = 100
 
 
-@dataclass(frozen=True)
-class Places:
+class Places(Settings):
     input: tuple[str, ...] = setting((), "A bag, or one or more clouds or folders of them")
     output_dir: str = setting("", "Folder for the results. A job resumes in the same one")
     map_frame: str = setting("map", "The frame of ~/map and ~/map_markers")

@@ -1,32 +1,16 @@
 """A simulated train's run, as the readings that its sensors would give."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
 from rail_bev_ros.io.clouds import Cloud
 from rail_bev_ros.io.formats.columns import name_columns
-from rail_bev_ros.parameters import setting, validate
 from rail_bev_ros.sources.readings import Reading, Scan
+from rail_bev_ros.sources.simulated.settings import RunSettings
 
 FIRST_STAMP = 1_700_000_000.0
 RATE_HZ = 10.0
-
-
-@dataclass(frozen=True)
-class RunSettings:
-    frames: int = setting(40, "Frames, at 10 Hz", 1, 3000)
-    seed: int = setting(0, "Chooses the scene", 0, 2**32 - 1)
-    speed_mps: float = setting(10.0, "The train's speed", 0, 60)
-    person_m: float = setting(
-        35.0, "A person stands on the track this far past the run's end. 0: nobody", 0, 250
-    )
-    radius_m: float = setting(0.0, "Curve radius, positive to the left. 0: drawn from the seed")
-    image_scale: float = setting(0.25, "The camera's size, as a share of 2464 x 1600. 0: no camera", 0, 1)
-
-    def __post_init__(self) -> None:
-        validate(self)
 
 
 def simulate_run(settings: RunSettings) -> Iterator[Reading]:

@@ -13,23 +13,22 @@ from torch.nn import functional
 from rail_bev_ros.dla.intensity import NO_INTENSITY
 from rail_bev_ros.dla.model.pyramid import MAX_CLOUDS
 from rail_bev_ros.dla.settings import UNLABELLED
-from rail_bev_ros.parameters import setting
+from rail_bev_ros.parameters import Settings, setting
 
 _CENTRES = 256
 
 
-@dataclass(frozen=True)
-class CropSettings:
+class CropSettings(Settings):
     """The defaults are the paper's and its parents'."""
 
-    points: int = setting(60_000, "Points in a crop: those nearest its centre in plan.", 100, 2_000_000)
-    per_batch: int = setting(8, "Crops in a batch.", 1, MAX_CLOUDS)
-    size_spread: float = setting(0.0, "A crop's size varies by up to this share.", 0, 0.9)
-    rare_centres: float = setting(0.0, "Share of crops centred on a class drawn evenly.", 0, 1)
-    scale: float = setting(0.2, "A crop is scaled by up to this share.", 0, 0.5)
-    tilt: float = setting(0.0, "Standard deviation of roll and pitch, radians.", 0, 0.3)
-    jitter_m: float = setting(0.005, "Standard deviation of the noise added to each point.", 0, 0.1)
-    blank_intensity: float = setting(0.0, "Share of crops whose intensity is withheld.", 0, 1)
+    points: int = setting(60_000, "Points in a crop: those nearest its centre in plan", 100, 2_000_000)
+    per_batch: int = setting(8, "Crops in a batch", 1, MAX_CLOUDS)
+    size_spread: float = setting(0.0, "A crop's size varies by up to this share", 0, 0.9)
+    rare_centres: float = setting(0.0, "Share of crops centred on a class drawn evenly", 0, 1)
+    scale: float = setting(0.2, "A crop is scaled by up to this share", 0, 0.5)
+    tilt: float = setting(0.0, "Standard deviation of roll and pitch, radians", 0, 0.3)
+    jitter_m: float = setting(0.005, "Standard deviation of the noise added to each point", 0, 0.1)
+    blank_intensity: float = setting(0.0, "Share of crops whose intensity is withheld", 0, 1)
 
 
 @dataclass(frozen=True, eq=False)

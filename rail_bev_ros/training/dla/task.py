@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 from typing import Protocol
 
@@ -19,7 +19,8 @@ from rail_bev_ros.dla.model_file import save_model
 from rail_bev_ros.dla.settings import PRESETS, NetworkSettings, PointClass
 from rail_bev_ros.errors import InputError
 from rail_bev_ros.io.faults import blame
-from rail_bev_ros.parameters import flatten, override, read_parameter_file, setting
+from rail_bev_ros.io.parameter_files import read_parameter_file
+from rail_bev_ros.parameters import Settings, flatten, override, setting
 from rail_bev_ros.training.dla.crops import CropSettings, Scan, ScanPool
 from rail_bev_ros.training.dla.padding import Batch, fixed_shapes
 
@@ -28,20 +29,19 @@ PAPER_EPOCHS = 100
 _FIRST_SCANS = 48
 
 
-@dataclass(frozen=True)
-class Recipe:
+class Recipe(Settings):
     """Everything that an ablation may change. The defaults are the paper's."""
 
     network: NetworkSettings = field(default_factory=NetworkSettings)
     loss: LossSettings = field(default_factory=LossSettings)
     crops: CropSettings = field(default_factory=CropSettings)
-    optimiser: str = setting("adamw", "adamw or muon.")
-    learning_rate: float = setting(4e-3, "The peak, after warm-up.", 0, 1)
-    warmup: float = setting(0.1, "Share of the run over which the rate rises.", 0, 1)
-    frozen_norms: bool = setting(False, "Keep the starting weights' batch statistics, as small batches need.")
-    pool_scans: int = setting(32, "Scans kept on the device to cut crops from.", 1, 10_000)
-    steps_per_scan: float = setting(8.0, "Steps between two scans entering the pool.", 0.01, 1e6)
-    cuda_graph: bool = setting(False, "On a GPU, replay steps of a fixed size, which drops a few crops.")
+    optimiser: str = setting("adamw", "adamw or muon")
+    learning_rate: float = setting(4e-3, "The peak, after warm-up", 0, 1)
+    warmup: float = setting(0.1, "Share of the run over which the rate rises", 0, 1)
+    frozen_norms: bool = setting(False, "Keep the starting weights' batch statistics, as small batches need")
+    pool_scans: int = setting(32, "Scans kept on the device to cut crops from", 1, 10_000)
+    steps_per_scan: float = setting(8.0, "Steps between two scans entering the pool", 0.01, 1e6)
+    cuda_graph: bool = setting(False, "On a GPU, replay steps of a fixed size, which drops a few crops")
 
     def steps_for(self, epochs: float, points: int) -> int:
         """In an epoch the crops add up to as many points as the data holds."""
