@@ -29,6 +29,8 @@ def replay(
         raise InputError(f"--rate {rate}: expected more than 0")
     with Bag(bag) as source, client_node("replay") as node:
         player = Player(node, source)
+        for line in source.warnings:
+            typer.echo(f"warning: {line}", err=True)
         for topic in player.skipped:
             typer.echo(f"Left out, as its type is not installed: {topic}", err=True)
         typer.echo(f"Publishing {', '.join(player.publishers)}{', once subscribed to' * wait}", err=True)

@@ -65,6 +65,9 @@ def evaluate_results(
         raise InputError(
             f"{path}: no result has the stamp of any ground truth in {truth.source}; see --labels"
         )
+    if is_bag(path):
+        with Bag(path) as bag:
+            notes.extend(bag.warnings)
     if unanswered := len(truth) - len(scored):
         notes.append(f"{unanswered:,} of {len(truth):,} labelled frames have no result, and are not scored")
     return evaluation

@@ -46,7 +46,8 @@ def accumulate(path: Path, settings: MapSettings, job: Job) -> tuple[Path, str]:
                     f"{path}: no pose from {trajectory.source} has the time of a cloud on {topic}"
                 )
             total = bag.topics[topic].count
-        note.write_text(f"{placed:,} of {total:,} scans on {topic} were placed by {trajectory.source}.")
+        made = f"{placed:,} of {total:,} scans on {topic} were placed by {trajectory.source}."
+        note.write_text(" ".join([made, *(f"Warning: {line}." for line in bag.warnings)]))
         (job.scratch / cloud.name).replace(cloud)
     return cloud, note.read_text()
 

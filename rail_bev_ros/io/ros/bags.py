@@ -7,9 +7,11 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import zstandard
+
 from rail_bev_ros.errors import InputError
 from rail_bev_ros.io.faults import blame
-from rail_bev_ros.io.ros.bag_storage import BAG_SUFFIXES, Storage, open_storages
+from rail_bev_ros.io.ros.bag_files import METADATA, is_bag_file, open_storages
 from rail_bev_ros.io.ros.transforms import TransformTree
 
 CLOUD = "sensor_msgs/msg/PointCloud2"
@@ -31,7 +33,7 @@ def message_types() -> Any:
 
 def is_bag(path: Path) -> bool:
     files = path.iterdir() if path.is_dir() else [path]
-    return any(file.name == "metadata.yaml" or file.suffix.lower() in BAG_SUFFIXES for file in files)
+    return any(file.name == METADATA or is_bag_file(file) for file in files)
 
 
 @dataclass(frozen=True)
@@ -52,14 +54,23 @@ class Record(NamedTuple):
     data: bytes | memoryview
 
 
+def _unpacked(data: bytes) -> bytes:
+    """rosbag2 can compress each message, and notes that only in the metadata. CDR starts with a zero."""
+    packed = data[:4] == zstandard.FRAME_HEADER
+    return zstandard.ZstdDecompressor().decompressobj().decompress(data) if packed else data
+
+
 class Bag:
-    """An open bag; use it in a `with` block."""
+    """An open bag; use it in a `with` block.
+
+    `warnings` has a line for each of its files that could not be read in full. Show them to the user.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = Path(path)
         self.topics: dict[str, Topic] = {}
         with blame(self.path, "a readable bag"), ExitStack() as stack:
-            self._storages: list[Storage] = open_storages(self.path, stack)
+            self._storages, self.warnings = open_storages(self.path, stack)
             self._stack = stack.pop_all()
         for storage in self._storages:
             for name, kind, count, latched in storage.channels:
@@ -109,7 +120,7 @@ class Bag:
             for storage in self._storages:
                 for topic, time_ns, data in storage.read(wanted, start_ns, stop_ns):
                     if not storage.ros1:
-                        yield Record(topic, time_ns, data)
+                        yield Record(topic, time_ns, _unpacked(data))
                     elif (kind := self.topics[topic].type) in message_types().types:
                         yield Record(topic, time_ns, message_types().ros1_to_cdr(data, kind))
 

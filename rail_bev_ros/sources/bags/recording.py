@@ -41,7 +41,7 @@ class BagRecording(Recording):
             bag.choose_topic(options.topic or (rest[0] if len(rest) == 1 else None), bags.CLOUD),
             *extra,
         ]
-        self._notes: list[str] = []
+        self._notes = list(bag.warnings)
         self.image_topic, self._camera = self._choose_camera() if options.use_images else (None, None)
         self.odometry_topic = self._choose_odometry()
         self._pairings = dict.fromkeys(extra, Pairing(2 * PAIRING_S, any_clock=True))

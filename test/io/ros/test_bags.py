@@ -1,6 +1,11 @@
+import re
+import sqlite3
+from contextlib import closing
+
 import numpy as np
 import pytest
 import yaml
+import zstandard
 from mcap.writer import CompressionType, Writer
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_typestore
@@ -24,6 +29,11 @@ def values(path, *times):
         clouds = [messages.decode_cloud(bag.decode(r)) for r in bag.records(["/points"], *times)]
         assert times or bag.topics["/points"].count == len(clouds)
     return [cloud.xyz[0, 0] for cloud in clouds]
+
+
+def warnings(path):
+    with bags.Bag(path) as bag:
+        return bag.warnings
 
 
 @pytest.mark.parametrize(("storage", "file"), [("mcap", "run.mcap"), ("sqlite3", "run.db3")])
@@ -61,6 +71,84 @@ def test_a_bag_that_rosbag2_compressed(tmp_path, storage, mode):
     with writer:
         BagWriter(writer).cloud("/points", 1, "lidar", name_columns(np.full((2, 4), 5, np.float32)))
     assert values(tmp_path / "small") == [5]
+    (tmp_path / "small/metadata.yaml").unlink()
+    [file] = (tmp_path / "small").iterdir()
+    for path in (file, file.parent):
+        assert bags.is_bag(path) and values(path) == [5] and warnings(path) == []
+
+
+@pytest.mark.parametrize("storage", ["mcap", "sqlite3"])
+@pytest.mark.parametrize("pattern", [r"(?<=storage_identifier:).*", r"(?s).+"])
+def test_a_blank_storage_name_or_blank_metadata(tmp_path, storage, pattern):
+    metadata = record(tmp_path / "run", storage) / "metadata.yaml"
+    metadata.write_text(re.sub(pattern, " ''", metadata.read_text()))
+    assert values(tmp_path / "run") == [1, 2, 3] and warnings(tmp_path / "run") == []
+
+
+def noisy_cloud(second):
+    """300 kB that do not compress."""
+    table = np.random.default_rng(second).random((19_000, 4), np.float32)
+    table[0, 0] = second
+    return name_columns(table)
+
+
+def record_noise(folder, storage, seconds):
+    with write_bag(folder, storage) as bag:
+        for second in seconds:
+            bag.cloud("/points", second, "lidar", noisy_cloud(second))
+    return next(file for file in folder.iterdir() if file.name != "metadata.yaml")
+
+
+def cut(path, share):
+    path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
+
+
+@pytest.mark.parametrize("packed", [False, True])
+@pytest.mark.parametrize("storage", ["mcap", "sqlite3"])
+def test_a_split_bag_whose_last_file_is_cut(tmp_path, storage, packed):
+    for part, seconds in enumerate([(1, 2), (3, 4, 5)]):
+        file = record_noise(tmp_path / "parts" / f"run_{part}", storage, seconds)
+        last = tmp_path / (file.name + ".zstd" * packed)
+        last.write_bytes(zstandard.compress(file.read_bytes()) if packed else file.read_bytes())
+    cut(last, 0.9)
+    assert values(tmp_path) == [1, 2, 3, 4] and values(tmp_path, 4 * 10**9, 5 * 10**9) == [4]
+    assert warnings(tmp_path) == [f"{last}: cut short or damaged; its 2 whole messages are used"]
+    with bags.Bag(last) as bag:
+        *_, (_, _, message) = bag.messages(["/points"])
+        assert bytes(message.data) == noisy_cloud(4).tobytes()
+    cut(last, 0)
+    assert values(tmp_path) == [1, 2] and str(last) in warnings(tmp_path)[0]
+
+
+def test_a_missing_part_is_named(tmp_path):
+    metadata = record(tmp_path / "run") / "metadata.yaml"
+    about = yaml.safe_load(metadata.read_text())
+    about["rosbag2_bagfile_information"]["relative_file_paths"].append("run_1.mcap")
+    metadata.write_text(yaml.safe_dump(about))
+    assert values(metadata) == [1, 2, 3]
+    assert warnings(metadata) == [f"{tmp_path}/run/run_1.mcap: No such file or directory"]
+
+
+def test_messages_still_in_the_write_ahead_log(tmp_path):
+    file = record(tmp_path / "run", "sqlite3") / "run.db3"
+    with closing(sqlite3.connect(file)) as recorder:
+        recorder.execute("PRAGMA journal_mode = WAL")
+        recorder.execute(
+            "INSERT INTO messages (topic_id, timestamp, data) "
+            "SELECT topic_id, timestamp + 1, data FROM messages ORDER BY id DESC LIMIT 1"
+        )
+        recorder.commit()
+        assert values(file) == [1, 2, 3, 3]
+
+
+@pytest.mark.parametrize(
+    "options", [*({"compression": kind} for kind in CompressionType), {"use_chunking": False}]
+)
+def test_a_cut_mcap_gives_the_whole_messages_of_its_last_chunk(tmp_path, options):
+    with bags.Bag(record_noise(tmp_path / "run", "mcap", (1, 2, 3))) as bag:
+        rewrite(bag, tmp_path / "a.mcap", options)
+    cut(tmp_path / "a.mcap", 0.9)
+    assert values(tmp_path / "a.mcap") == [1, 2] and len(warnings(tmp_path / "a.mcap")) == 1
 
 
 @pytest.mark.parametrize(
@@ -73,7 +161,13 @@ def test_a_bag_that_rosbag2_compressed(tmp_path, storage, mode):
     ],
 )
 def test_mcap_as_other_recorders_write_it(tmp_path, options):
-    with bags.Bag(record(tmp_path / "run")) as bag, (tmp_path / "other.mcap").open("wb") as stream:
+    with bags.Bag(record(tmp_path / "run")) as bag:
+        rewrite(bag, tmp_path / "other.mcap", options)
+    assert values(tmp_path / "other.mcap") == [1, 2, 3] and warnings(tmp_path / "other.mcap") == []
+
+
+def rewrite(bag, path, options):
+    with path.open("wb") as stream:
         writer = Writer(stream, **options)
         writer.start("ros2")
         channel = writer.register_channel(
@@ -82,7 +176,6 @@ def test_mcap_as_other_recorders_write_it(tmp_path, options):
         for _, time_ns, data in bag.records(["/points"]):
             writer.add_message(channel, time_ns, bytes(data), time_ns)
         writer.finish()
-    assert values(tmp_path / "other.mcap") == [1, 2, 3]
 
 
 def write_mcap(path, times, **options):
