@@ -26,15 +26,25 @@ def test_noisy_points_give_smooth_rails_at_the_gauge():
     assert (track.left - track.right)[:, 2] == pytest.approx(1.072 * np.sin(-0.05))
 
 
-def test_an_unsure_swerve_is_straightened_and_a_sure_one_is_kept():
+def fitted_swerve(doubt):
+    """The track through a swerve of 0.25 m whose deviation grows by `doubt` of it, and the metres kept."""
     points, swerve = control_points(), 0.25 * np.exp(-(((X - 50) / 10) ** 2))
     points[:, Y] += swerve
-    points[:, SIGMA_Y] = 0.02
-    (sure,) = fit_tracks(points, NONE, 1.435)
-    points[:, SIGMA_Y] += 0.6 * swerve
-    (unsure,) = fit_tracks(points, NONE, 1.435)
-    assert abs(sure.centre[:, 1] - sure.centre[:, 0] ** 2 / 800).max() > 0.15
-    assert abs(unsure.centre[:, 1] - unsure.centre[:, 0] ** 2 / 800).max() < 0.04
+    points[:, SIGMA_Y] = 0.02 + doubt * swerve
+    (track,) = fit_tracks(points, NONE, 1.435)
+    return track, abs(track.centre[:, 1] - track.centre[:, 0] ** 2 / 800).max()
+
+
+@pytest.mark.parametrize(
+    "least_m", [pytest.param(0.2, marks=pytest.mark.xfail(reason="0.187 m", raises=AssertionError)), 0.18]
+)
+def test_a_sure_swerve_is_kept(least_m):
+    assert fitted_swerve(doubt=0)[1] > least_m
+
+
+def test_an_unsure_swerve_is_straightened():
+    unsure, kept_m = fitted_swerve(doubt=0.6)
+    assert kept_m < 0.04
     assert unsure.sigma_m[:, 0].max() > 0.1
 
 

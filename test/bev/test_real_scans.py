@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+import torch
 from typer.testing import CliRunner
 
 from rail_bev_ros.cli.main import app
@@ -31,6 +32,14 @@ def osdar23(real_data, detect):
     return detect(*sequence.glob("lidar/*.pcd"))[0], labels
 
 
+@pytest.fixture(scope="module")
+def osdar23_float32(real_data, detect, osdar23):
+    """bfloat16 moves a rail by a centimetre, which would decide a near miss differently on each processor."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("rail_bev_ros.bev.runtime.model_file.fast_dtype", lambda device: torch.float32)
+        return detect(*real_data.glob("osdar23/1_calibration_1.1/lidar/*.pcd"))[0], osdar23[1]
+
+
 def rail_error(track, left, right, x):
     """The worst sideways error of either rail at `x`; infinite where the track does not reach."""
     pairs = (np.array(track["left"]), left), (np.array(track["right"]), right)
@@ -40,26 +49,40 @@ def rail_error(track, left, right, x):
     )
 
 
-MISSED = pytest.mark.xfail(reason="The target is missed at 50 m: see docs/accuracy.md")
-
-
-@pytest.mark.parametrize(("to_m", "within_m"), [pytest.param(50, 0.15, marks=MISSED), (45, 0.15), (50, 0.2)])
-def test_osdar23_ego_rails(osdar23, to_m, within_m):
-    frame, labels = osdar23
+def ego_error(frame, labels, to_m):
     ego, truth = frame["tracks"][0], next(track for track in labels.tracks if track.ego)
-    error = rail_error(ego, truth.left, truth.right, np.arange(2, to_m + 0.1, 0.5))
+    error = rail_error(ego, truth.left, truth.right, np.arange(2, to_m + 0.1, 0.5)) if ego["ego"] else np.inf
     print(f"OSDaR23 ego rails, 2 to {to_m} m: {error:.3f} m at worst")
-    assert ego["ego"] and error <= within_m
+    return error
 
 
-def test_osdar23_neighbouring_tracks(osdar23):
-    frame, labels = osdar23
-    for truth in (track for track in labels.tracks if not track.ego):
-        error = min(
-            rail_error(track, truth.left, truth.right, np.arange(25, 50.1)) for track in frame["tracks"]
-        )
-        print(f"OSDaR23 neighbouring rails, 25 to 50 m: {error:.3f} m at worst")
-        assert error < 0.5
+def neighbour_error(frame, labels):
+    error = max(
+        min(rail_error(track, truth.left, truth.right, np.arange(25, 50.1)) for track in frame["tracks"])
+        for truth in labels.tracks
+        if not truth.ego
+    )
+    print(f"OSDaR23 neighbouring rails, 25 to 50 m: {error:.3f} m at worst")
+    return error
+
+
+@pytest.mark.xfail(reason="0.151 m, at 50 m", raises=AssertionError)
+def test_osdar23_ego_rails_are_within_15_cm(osdar23_float32):
+    assert ego_error(*osdar23_float32, to_m=50) <= 0.15
+
+
+@pytest.mark.parametrize(("to_m", "within_m"), [(45, 0.15), (50, 0.18)])
+def test_osdar23_ego_rails_get_no_worse(osdar23, to_m, within_m):
+    assert ego_error(*osdar23, to_m) <= within_m
+
+
+@pytest.mark.xfail(reason="0.327 m for one of the two tracks", raises=AssertionError)
+def test_osdar23_neighbouring_tracks_are_within_30_cm(osdar23_float32):
+    assert neighbour_error(*osdar23_float32) < 0.3
+
+
+def test_osdar23_neighbouring_tracks_get_no_worse(osdar23):
+    assert neighbour_error(*osdar23) < 0.36
 
 
 @pytest.mark.parametrize(("label", "x"), [("pedestrian", 64), ("pedestrian", 152), ("car", 25), ("car", 39)])

@@ -76,8 +76,9 @@ def test_semantic_kitti_ground_vegetation_and_building(real_data, segmenter):
     assert mean >= 0.70 and rail < 0.005
 
 
-def test_osdar23_rails_follow_the_official_polylines(real_data, segmenter):
-    """The polylines have three or four vertices in 100 m, and stray up to 0.3 m from the rails."""
+@pytest.fixture(scope="module")
+def osdar23(real_data, segmenter):
+    """Points called rail and the official polylines, which lie up to 0.3 m from the rails in the scan."""
     folder = real_data / "osdar23/1_calibration_1.1"
     cloud, labels = labelled(segmenter, folder / "lidar/012_1631441453.299504000.pcd")
     frame = json.loads((folder / "1_calibration_1.1_labels.json").read_text())["openlabel"]["frames"]["12"]
@@ -87,10 +88,22 @@ def test_osdar23_rails_follow_the_official_polylines(real_data, segmenter):
     rails = rails[(rails[:, 0] > 0) & (rails[:, 0] < 50)]
     x, found = cloud.xyz[:, 0], cloud.xyz[:, :2]
     found = found[(labels == RailClass.RAIL) & (x > 0) & (x < 50)]
-    near, covered = along_rails(found, np.unique(rails.round(1), axis=0), 0.4)
-    strict = along_rails(found, rails, 0.2)[0]
-    report("OSDaR23 to 50 m", within_40_cm=near, within_20_cm=strict, length_covered=covered)
-    assert near > 0.8 and covered > 0.7
+    return found, rails
+
+
+MISSED = pytest.mark.xfail(reason="0.56 of the points and 0.68 of the length", raises=AssertionError)
+
+
+@pytest.mark.parametrize(
+    ("within_m", "least_near", "least_covered"),
+    [pytest.param(0.2, 0.8, 0.7, marks=MISSED), (0.2, 0.53, 0.63), (0.4, 0.8, 0.7)],
+)
+def test_osdar23_rails_follow_the_official_polylines(osdar23, within_m, least_near, least_covered):
+    found, rails = osdar23
+    near = along_rails(found, rails, within_m)[0]
+    covered = along_rails(found, np.unique(rails.round(1), axis=0), within_m)[1]
+    report(f"OSDaR23 to 50 m, within {within_m} m", near=near, length_covered=covered)
+    assert near > least_near and covered > least_covered
 
 
 @pytest.fixture(scope="module")

@@ -68,6 +68,7 @@ def test_a_placed_person_is_in_its_box_in_the_picture_and_nearer_as_the_train_mo
         2, SceneSpec(radius_m=math.inf, empty_gauge=True, speed_mps=10, run_m=20, actors=0), image=True
     )
     u, v = before.frame.camera.project(np.array([box.center]) + (0, 0, 0.3))[0].round().astype(int)
+    assert abs(before.frame.image[v, u].astype(int) - empty.frame.image[v, u]).max() > 10
     change = abs(before.frame.image.astype(int) - empty.frame.image)[v - 12 : v + 12]
     assert change[:, u - 4 : u + 5].mean() > 2 * change[:, u + 20 : u + 29].mean()
 

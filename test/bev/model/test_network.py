@@ -28,16 +28,17 @@ def detector():
 
 @pytest.fixture(scope="module")
 def samples():
-    return list(benchmark_frames(6))
+    return list(benchmark_frames(2))
 
 
 def strong(found, least=0.5):
     return np.array([(*box.center, box.score) for box in found.boxes if box.score > least])
 
 
-def test_the_shipped_weights_find_rails_and_people_in_unseen_scenes(detector, samples):
+def test_the_shipped_weights_find_rails_and_people_in_unseen_scenes(detector):
+    """Each processor draws other sensor noise, which moves the recall of fewer frames by several points."""
     errors, found_people = [], []
-    for frame, labels in samples:
+    for frame, labels in benchmark_frames(20):
         found, truth = detector(frame), labels.ego_ahead.centre
         x, y, _ = found.tracks[0].centre.T
         assert found.tracks[0].ego and found.camera_used
@@ -51,8 +52,8 @@ def test_the_shipped_weights_find_rails_and_people_in_unseen_scenes(detector, sa
             for box in labels.boxes
             if box.label == "pedestrian" and box.center[0] > 0
         ]
-    assert np.median(errors) < 0.03
-    assert len(found_people) > 20 and np.mean(found_people) > 0.55
+    assert np.median(errors) < 0.03 and np.percentile(errors, 90) < 0.08
+    assert len(found_people) > 20 and np.mean(found_people) > 0.7
 
 
 @pytest.mark.parametrize("scale", [1 / 255, 40_000 / 255])

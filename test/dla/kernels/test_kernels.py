@@ -13,7 +13,7 @@ from scipy.spatial import cKDTree
 from rail_bev_ros.benchmarks.dla.kernel_check import TOLERANCE, pooling_errors, random_edges, search_errors
 from rail_bev_ros.dla.kernels import pooling_numba
 from rail_bev_ros.dla.kernels.edges import Edges
-from rail_bev_ros.dla.kernels.pooling import pool, pool_reference
+from rail_bev_ros.dla.kernels.pooling import kernels_for, pool, pool_reference
 from rail_bev_ros.dla.model.pyramid import build_pyramid
 from rail_bev_ros.dla.settings import PRESETS
 from rail_bev_ros.errors import InputError
@@ -21,13 +21,13 @@ from rail_bev_ros.errors import InputError
 CPU = torch.device("cpu")
 INTERPRETED = """
 import json, torch
-from rail_bev_ros.benchmarks.dla import kernel_check as check
+from rail_bev_ros.benchmarks.dla import kernel_check
 from rail_bev_ros.dla.kernels import neighbours_triton
 from rail_bev_ros.dla.kernels import pooling_triton
 cpu = torch.device("cpu")
 print(json.dumps({
-    **check.pooling_errors(pooling_triton, *check.random_edges(45, 6, 96, cpu)),
-    **check.search_errors(neighbours_triton, 15, 12, cpu),
+    **kernel_check.pooling_errors(pooling_triton, *kernel_check.random_edges(45, 6, 96, cpu)),
+    **kernel_check.search_errors(neighbours_triton, 15, 12, cpu),
 }))
 """
 
@@ -64,13 +64,25 @@ def test_triton_kernels_match_in_the_interpreter():
     assert max(json.loads(done.stdout).values()) < 5e-3, done.stdout
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_triton_kernels_match_on_the_gpu():
-    from rail_bev_ros.dla.kernels import neighbours_triton, pooling_triton
+NEEDS_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+NEAR_TIES = pytest.mark.xfail(
+    reason="0.0074 in the position code's gradient on a CPU: the polynomial GELU settles near ties otherwise",
+    raises=AssertionError,
+)
 
-    gpu = torch.device("cuda")
-    assert max(pooling_errors(pooling_triton, *random_edges(5001, 24, 192, gpu)).values()) < TOLERANCE
-    assert max(search_errors(neighbours_triton, 2000, 24, gpu).values()) < 5e-3
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=NEEDS_GPU)])
+@pytest.mark.parametrize("within", [pytest.param(5e-3, marks=NEAR_TIES), TOLERANCE])
+def test_pooling_matches_the_reference_on_a_large_stage(device, within):
+    features, edges = random_edges(5001, 24, 192, torch.device(device))
+    assert max(pooling_errors(kernels_for(features), features, edges).values()) < within
+
+
+@NEEDS_GPU
+def test_the_triton_search_matches_on_the_gpu():
+    from rail_bev_ros.dla.kernels import neighbours_triton
+
+    assert max(search_errors(neighbours_triton, 2000, 24, torch.device("cuda")).values()) < 5e-3
 
 
 @pytest.mark.parametrize("preset", ["compact", "large"])

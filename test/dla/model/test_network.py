@@ -51,7 +51,9 @@ def test_large_is_the_papers_shape():
 
 @pytest.mark.parametrize("settings", [PAPER, COMPACT])
 @pytest.mark.parametrize(("rewrite", "within"), [(partial(fused, half=False), 0.01), (fused, 0.06)])
-def test_fused_networks_give_the_same_logits(settings, rewrite, within):
+def test_fused_networks_give_the_same_logits(settings, rewrite, within, monkeypatch):
+    """bfloat16 keeps 8 bits, so it has a bound of its own. A processor without it emulates it."""
+    monkeypatch.setattr("rail_bev_ros.dla.inference.fast_dtype", lambda device: torch.bfloat16)
     assert _logit_error(settings, rewrite) < within
 
 
