@@ -107,5 +107,5 @@ def resampled(line: np.ndarray, step_m: float) -> np.ndarray:
 
 
 def chainage(line: np.ndarray) -> np.ndarray:
-    """The distance (N,) along a polyline at each vertex."""
+    """The distance (N,) along a polyline at each vertex, in 3D. Shapely measures only in plan."""
     return np.append(0.0, np.linalg.norm(np.diff(line, axis=0), axis=1).cumsum())

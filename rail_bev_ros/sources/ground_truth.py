@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.spatial import KDTree
+import shapely
 
 from rail_bev_ros.errors import InputError
 from rail_bev_ros.geometry.boxes import LABELS, Box
@@ -109,27 +109,33 @@ def labels_to_json(stamp: float, labels: Labels) -> str:
 
 def pair_rails(left: np.ndarray, right: np.ndarray, ego: bool) -> Track | None:
     """A track with a vertex every metre where two separately drawn rails (N, 3), (M, 3) run side by side."""
-    left, right = _resample(left, VERTEX_SPACING_M), _resample(right, 0.02)
-    distance, partner = KDTree(right[:, :2]).query(left[:, :2])
+    left, other = _resample(_onward(left)), shapely.LineString(_onward(right))
+    along = shapely.line_locate_point(other, shapely.points(left))
     # Past the end of the other rail, the nearest point stops being the one straight across.
-    inside = (partner > 0) & (partner < len(right) - 1)
+    inside = (along > 0) & (along < other.length)
     if not inside.any():
         return None
+    right = shapely.get_coordinates(shapely.line_interpolate_point(other, along), include_z=True)
+    distance = np.hypot(*(left - right)[:, :2].T)
     beside = (inside | (distance < np.median(distance[inside]) + 0.01)) & (left[:, 0] >= 0)
-    left, right = left[beside], right[partner[beside]]
+    left, right = left[beside], right[beside]
     if len(left) < 2:
         return None
     (x, y), (across_x, across_y) = left[1, :2] - left[0, :2], left[0, :2] - right[0, :2]
     return Track(left, right, ego) if x * across_y > y * across_x else Track(right, left, ego)
 
 
-def _resample(rail: np.ndarray, step_m: float) -> np.ndarray:
-    rail = rail if rail[0, 0] <= rail[-1, 0] else rail[::-1]
-    along = np.r_[0, np.cumsum(np.linalg.norm(np.diff(rail, axis=0), axis=1))]
-    if along[-1] > 2 * FARTHEST_M:
-        raise InputError(f"a rail is {along[-1]:.0f} m long")
-    stations = np.linspace(0, along[-1], round(along[-1] / step_m) + 2)
-    return np.column_stack([np.interp(stations, along, axis) for axis in rail.T])
+def _onward(rail: np.ndarray) -> np.ndarray:
+    """The rail from its near end."""
+    if (length_m := np.linalg.norm(np.diff(rail, axis=0), axis=1).sum()) > 2 * FARTHEST_M:
+        raise InputError(f"a rail is {length_m:.0f} m long")
+    return rail if rail[0, 0] <= rail[-1, 0] else rail[::-1]
+
+
+def _resample(rail: np.ndarray) -> np.ndarray:
+    line = shapely.LineString(rail)
+    stations = np.linspace(0, line.length, round(line.length / VERTEX_SPACING_M) + 2)
+    return shapely.get_coordinates(shapely.line_interpolate_point(line, stations), include_z=True)
 
 
 def _labels(record: dict[str, Any]) -> Labels:

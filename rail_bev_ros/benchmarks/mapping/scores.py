@@ -150,7 +150,10 @@ def _track_errors(mapped: MappedTrack, tracks: list[Track]) -> dict[str, np.ndar
 
 
 def _offsets(lines: list[np.ndarray], points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distance (N,) and the vector (N, 3) from the nearest place on any line to each point."""
+    """The distance (N,) and the vector (N, 3) from the nearest place on any line to each point.
+
+    Errors in height count too, and Shapely measures only in plan.
+    """
     if not lines:
         return np.full(len(points), np.inf), np.full((len(points), 3), np.inf)
     fine = [resampled(line, 0.05) for line in lines]

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import shapely
 
 from rail_bev_ros.dla.intensity import NO_INTENSITY, normalise
 from rail_bev_ros.mapping.tiling.cells import CELL_M, CellStore
@@ -75,22 +76,29 @@ def find_neighbours(stores: Sequence[CellStore], context_m: float) -> list[list[
     samples = [stores[index].sample for index in placed]
     low = np.array([stores[index].corners.min(axis=0) for index in placed])
     high = np.array([stores[index].corners.max(axis=0) for index in placed]) + CELL_M
-    # An outline is how far a cloud reaches in each direction, stray points aside: its convex hull, nearly.
-    outlines = np.array([np.quantile(sample @ _DIRECTIONS, 0.995, axis=0) for sample in samples])
+    outlines = np.array([_outline(sample) for sample in samples])
+    shapely.prepare(outlines)
 
     def share(inner: int, outer: int) -> float:
-        return (samples[inner] @ _DIRECTIONS <= outlines[outer]).all(axis=1).mean()
+        return shapely.intersects_xy(outlines[outer], samples[inner]).mean()
 
     for a, store in enumerate(stores[index] for index in placed):
-        near = (low < high[a] + context_m).all(axis=1) & (high > low[a] - context_m).all(axis=1)
+        near = np.flatnonzero(((low[:a] < high[a] + context_m) & (high[:a] > low[a] - context_m)).all(axis=1))
         # Settles a folder of thousands of scans without comparing each pair's points.
-        near &= ~(np.median(samples[a], axis=0) @ _DIRECTIONS <= outlines).all(axis=1)
-        for b in np.flatnonzero(near[:a]).tolist():
+        apart = ~shapely.intersects_xy(outlines[near], *np.median(samples[a], axis=0))
+        for b in near[apart].tolist():
             other = stores[placed[b]]
             if other.frame is store.frame and max(share(a, b), share(b, a)) < SAME_GROUND_SHARE:
                 neighbours[placed[a]].append(other)
                 neighbours[placed[b]].append(store)
     return neighbours
+
+
+def _outline(sample: np.ndarray) -> shapely.Geometry:
+    """The convex hull of points (N, 2), less the farthest in each direction, which may be outliers."""
+    reach = sample @ _DIRECTIONS
+    inliers = (reach <= np.quantile(reach, 0.995, axis=0)).all(axis=1)
+    return shapely.convex_hull(shapely.multipoints(sample[inliers]))
 
 
 def read_with_context(
