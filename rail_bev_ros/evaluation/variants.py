@@ -29,7 +29,7 @@ class Variant(NamedTuple):
     changes: Mapping[str, bool]
 
 
-def unspoilt(frame: Frame, rng: np.random.Generator) -> Frame:
+def unchanged(frame: Frame, rng: np.random.Generator) -> Frame:
     return frame
 
 
@@ -89,12 +89,12 @@ def _steps(corridor: bool, recovery: bool) -> dict[str, bool]:
     return {"detection.corridor_refinement": corridor, "detection.recovery": recovery}
 
 
-AS_CONFIGURED = Variant("as configured", unspoilt, {})
+AS_CONFIGURED = Variant("as configured", unchanged, {})
 ABLATION = (
     Variant("LiDAR", without_camera, _steps(False, False)),
-    Variant("+ RGB", unspoilt, _steps(False, False)),
-    Variant("+ corridor", unspoilt, _steps(True, False)),
-    Variant("+ track consistency", unspoilt, _steps(True, True)),
+    Variant("+ RGB", unchanged, _steps(False, False)),
+    Variant("+ corridor", unchanged, _steps(True, False)),
+    Variant("+ track consistency", unchanged, _steps(True, True)),
 )
 ROBUSTNESS = (
     Variant("camera off", without_camera, {}),

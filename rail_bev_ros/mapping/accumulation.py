@@ -14,7 +14,7 @@ from rail_bev_ros.io.ros.bags import CLOUD, Bag
 from rail_bev_ros.io.ros.messages import decode_cloud
 from rail_bev_ros.mapping.settings import MapSettings
 from rail_bev_ros.mapping.tiling.jobs import Job, digest, fingerprint
-from rail_bev_ros.mapping.trajectory import Scan, Trajectory, find_trajectory
+from rail_bev_ros.mapping.trajectory import BagScan, Trajectory, find_trajectory
 from rail_bev_ros.motion.point_times import point_delays
 
 MIN_RANGE_M = 1.5  # nearer returns are the train itself, and would be smeared along the whole track
@@ -52,7 +52,7 @@ def accumulate(path: Path, settings: MapSettings, job: Job) -> tuple[Path, str]:
     return cloud, note.read_text()
 
 
-def _scans(bag: Bag, topic: str, settings: MapSettings, job: Job, stage: str) -> Iterator[Scan]:
+def _scans(bag: Bag, topic: str, settings: MapSettings, job: Job, stage: str) -> Iterator[BagScan]:
     for index, (_, _, message) in enumerate(bag.messages([topic])):
         job.report(stage, index, bag.topics[topic].count)
         with blame(bag.path):
@@ -63,7 +63,7 @@ def _scans(bag: Bag, topic: str, settings: MapSettings, job: Job, stage: str) ->
             stamp, xyz, zeros = cloud.stamp or 0.0, cloud.xyz[valid], np.zeros(valid.sum())
             delays = point_delays(cloud.times, stamp) if settings.deskew else None
             intensity = zeros if cloud.intensity is None else np.nan_to_num(cloud.intensity[valid])
-            yield Scan(
+            yield BagScan(
                 stamp,
                 cloud.frame_id,
                 xyz,
@@ -72,7 +72,7 @@ def _scans(bag: Bag, topic: str, settings: MapSettings, job: Job, stage: str) ->
             )
 
 
-def _write(path: Path, scans: Iterator[Scan], trajectory: Trajectory) -> int:
+def _write(path: Path, scans: Iterator[BagScan], trajectory: Trajectory) -> int:
     """Write the scans that have a pose, and count them."""
     placed = ((scan, xyz) for scan in scans if (xyz := _in_map(scan, trajectory)) is not None)
     if (first := next(placed, None)) is None:
@@ -93,7 +93,7 @@ def _write(path: Path, scans: Iterator[Scan], trajectory: Trajectory) -> int:
     return count
 
 
-def _in_map(scan: Scan, trajectory: Trajectory) -> np.ndarray | None:
+def _in_map(scan: BagScan, trajectory: Trajectory) -> np.ndarray | None:
     """Within one sweep a train moves straight to well under a millimetre, so two poses de-skew it."""
     start, end = scan.delays.min(), scan.delays.max()
     before, after = trajectory.at(scan.stamp + start), trajectory.at(scan.stamp + end)

@@ -15,7 +15,7 @@ from rail_bev_ros.mapping.tiling.cells import CellStore
 from rail_bev_ros.mapping.tiling.jobs import Job, Progress, digest, fingerprint, in_background, open_job
 from rail_bev_ros.mapping.tiling.labellers import Labeller, open_labeller
 from rail_bev_ros.mapping.tiling.labelling import label_clouds, read_clouds
-from rail_bev_ros.mapping.tiling.survey import LabelledCloud, Survey
+from rail_bev_ros.mapping.tiling.survey import LabelledStore, Survey
 
 WRITING_SHARE = 0.25  # of the progress shown, beside 1 for labelling
 
@@ -59,7 +59,7 @@ def segment_stores(
     advance = job.tally("Segmenting", (1 + WRITING_SHARE) * sum(store.stream.count for store in stores))
     failures, written = list(failures), []
 
-    def write(cloud: LabelledCloud) -> None:
+    def write(cloud: LabelledStore) -> None:
         try:
             target, classes = targets[cloud.store.stream.path], labeller.needs.classes
             _write_cloud(cloud, target, classes, settings, job, lambda count: advance(WRITING_SHARE * count))
@@ -77,7 +77,7 @@ def segment_stores(
 
 
 def _write_cloud(
-    cloud: LabelledCloud,
+    cloud: LabelledStore,
     target: Path,
     classes: Mapping[int, str],
     settings: SegmentSettings,

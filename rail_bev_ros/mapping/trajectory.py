@@ -21,8 +21,11 @@ MAX_STEP_M = 8.0  # between two scans: 290 km/h at 10 Hz
 VOXEL_M = 0.3  # fine enough for the slender masts that fix a train's progress
 
 
-class Scan(NamedTuple):
-    """Valid points (N, 3) in the sensor's frame, each measured `delays` (N,) seconds after `stamp`."""
+class BagScan(NamedTuple):
+    """Valid points (N, 3) in the sensor's frame, each measured `delays` (N,) seconds after `stamp`.
+
+    An `onboard.sweeps.Sweep` keeps its invalid points and has a mount; a `Trajectory` places this one.
+    """
 
     stamp: float
     frame_id: str
@@ -66,7 +69,7 @@ class Trajectory(NamedTuple):
         return pose
 
 
-def find_trajectory(bag: Bag, frame: str, scans: Iterable[Scan], settings: MapSettings) -> Trajectory:
+def find_trajectory(bag: Bag, frame: str, scans: Iterable[BagScan], settings: MapSettings) -> Trajectory:
     """The path of `frame`. `scans` is read only if the bag holds no poses."""
     static = bag.static_transforms()
     if settings.lidar_pose is not None and frame.lstrip("/") != TRAIN_FRAME:
@@ -132,7 +135,7 @@ def _chain(
     return [*links, _fixed(last)]
 
 
-def _registered(scans: Iterable[Scan], mount: np.ndarray) -> Motion:
+def _registered(scans: Iterable[BagScan], mount: np.ndarray) -> Motion:
     """The train's poses, each from the scan before it. Skew cancels, since both scans have the same."""
     samples: list[tuple[float, np.ndarray]] = []
     before, step = None, None

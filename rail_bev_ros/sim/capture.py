@@ -10,10 +10,10 @@ from rail_bev_ros.geometry.boxes import LABELS, Box
 from rail_bev_ros.geometry.frames import transform
 from rail_bev_ros.geometry.scenes import Frame, Labels
 from rail_bev_ros.geometry.tracks import Track
-from rail_bev_ros.sim.raycast.stage import Stage
+from rail_bev_ros.sim.raycast.caster import RayCaster
 from rail_bev_ros.sim.rigs import Rig
 from rail_bev_ros.sim.scene import Scene
-from rail_bev_ros.sim.sensors.camera import photograph
+from rail_bev_ros.sim.sensors.camera import render_image
 from rail_bev_ros.sim.sensors.lidar import scan
 from rail_bev_ros.sim.world.trackwork import track_owner
 
@@ -25,7 +25,7 @@ _FARTHEST_M = 250.0
 @dataclass(frozen=True)
 class Capture:
     """`pose` is the train in the world. `boxes[i]` is actor i, seen or not. For each point there is its time
-    after the stamp, its `RailClass` (0 for a stray return) and its owner: an actor's index, or below 0.
+    after the stamp, its `RailClass` (0 for an outlier) and its owner: an actor's index, or below 0.
     """
 
     frame: Frame
@@ -53,13 +53,15 @@ def capture(
     """
     generator = torch.Generator().manual_seed((scene.seed * 1_000_003 + round(time_s * 1000)) % 2**63)
     solids, pose = scene.solids(time_s), scene.train_pose(time_s)
-    stage = Stage(solids, np.array([(pose @ lidar.pose)[:3, 3] for lidar in rig.lidars]), rig.divergence_rad)
-    returns = scan(stage, rig, pose, generator, visibility_m, rain_mm_h)
+    caster = RayCaster(
+        solids, np.array([(pose @ lidar.pose)[:3, 3] for lidar in rig.lidars]), rig.divergence_rad
+    )
+    returns = scan(caster, rig, pose, generator, visibility_m, rain_mm_h)
     points, times, sensor, rail_class, owner = (values.numpy() for values in vars(returns).values())
     frame = Frame(
         time_s,
         points,
-        photograph(solids, rig.camera, pose, scene.seed, generator, visibility_m) if image else None,
+        render_image(solids, rig.camera, pose, scene.seed, generator, visibility_m) if image else None,
         rig.camera if image else None,
         origins=np.array([lidar.pose[:3, 3] for lidar in rig.lidars]),
         sensor=sensor,

@@ -16,7 +16,7 @@ class Lidar:
     With `rings_deg` it sweeps those elevations; without, it draws a rosette `vertical_deg` high. `reach_m` is
     where half the returns from a 10% target are lost, and `grazing` how much worse flat ground is.
     `misalignment` is the error of its calibration. `mixing` is the chance that a ray on an edge lands between
-    the two surfaces, and `strays` the share of returns from dust or reflections. `glare` is the share of
+    the two surfaces, and `outliers` the share of returns from dust or reflections. `glare` is the share of
     grazing rays that a polished rail head mirrors away.
     """
 
@@ -32,7 +32,7 @@ class Lidar:
     ring_bias_m: float = 0.0
     dropout: float = 0.02
     mixing: float = 0.0
-    strays: float = 0.0
+    outliers: float = 0.0
     glare: float = 0.7
     intensity_scale: float = 100.0
     intensity_falloff: float = 0.0
@@ -108,7 +108,7 @@ def osdar23_rig(rng: np.random.Generator, image_scale: float = 0.25) -> Rig:
             vertical_deg=16.2,
             reach_m=195,
             grazing=2.1,
-            strays=2e-5,
+            outliers=2e-5,
         )
         for y, yaw in ((-0.3, -9), (0, 0), (0.3, 9))
     ]
@@ -160,7 +160,7 @@ def _random_lidar(rng: np.random.Generator, pose: np.ndarray, narrow: bool) -> L
         dropout=rng.uniform(0, 0.12),
         mixing=rng.uniform(0, 1) * (rng.random() < 0.6),
         glare=rng.random() ** 0.6,
-        strays=pick(rng, [0, 5e-5, 6e-4]),
+        outliers=pick(rng, [0, 5e-5, 6e-4]),
         intensity_scale=pick(rng, [3, 100, 100, 100, 200]),
         intensity_falloff=rng.uniform(0, 1.2) * (rng.random() < 0.5),
     )

@@ -11,8 +11,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 import torch
-import torch.distributed as distributed
-from torch import Tensor, nn
+from torch import Tensor, distributed, nn
 
 from rail_bev_ros.devices import choose_device, keep_freed_memory
 from rail_bev_ros.errors import InputError
@@ -160,8 +159,7 @@ def _resume(path: Path, model: nn.Module, optimisers: list[torch.optim.Optimizer
         state = torch.load(path, map_location="cpu", weights_only=True)
         if state["version"] > CHECKPOINT_VERSION:
             raise InputError(f"{path}: checkpoint format {state['version']} is newer than this release")
-        if state["version"] == 1:
-            _add_new_weights(state, model, optimisers)
+        _migrate(state, model, optimisers)
         model.load_state_dict(state["model"])
         for optimiser, saved in zip(optimisers, state["optimisers"], strict=True):
             optimiser.load_state_dict(saved)
@@ -170,14 +168,13 @@ def _resume(path: Path, model: nn.Module, optimisers: list[torch.optim.Optimizer
     return state["step"], state["elapsed_s"]
 
 
-def _add_new_weights(
-    state: dict[str, Any], model: nn.Module, optimisers: list[torch.optim.Optimizer]
-) -> None:
-    """Format 1 lacks Rail-BEV's silhouette head, whose weights come last in every group."""
-    state["model"] = model.state_dict() | state["model"]
-    for optimiser, saved in zip(optimisers, state["optimisers"], strict=True):
-        for group, old in zip(optimiser.param_groups, saved["param_groups"], strict=True):
-            old["params"] += [id(weight) for weight in group["params"][len(old["params"]) :]]
+def _migrate(state: dict[str, Any], model: nn.Module, optimisers: list[torch.optim.Optimizer]) -> None:
+    """Bring a checkpoint to today's format. Nothing else knows the older ones."""
+    if state["version"] == 1:  # It lacks Rail-BEV's silhouette head, whose weights come last in every group.
+        state["model"] = model.state_dict() | state["model"]
+        for optimiser, saved in zip(optimisers, state["optimisers"], strict=True):
+            for group, old in zip(optimiser.param_groups, saved["param_groups"], strict=True):
+                old["params"] += [id(weight) for weight in group["params"][len(old["params"]) :]]
 
 
 class _Report:

@@ -5,7 +5,7 @@ import shutil
 
 import cv2
 import numpy as np
-import plain_recordings as plain
+import plain_recordings
 import pytest
 from osdar23_layout import write_sequence
 from straight_line import Oracle
@@ -24,7 +24,9 @@ from rail_bev_ros.sources.ground_truth import labels_to_json
 
 @pytest.fixture(autouse=True)
 def stand_in(tmp_path, monkeypatch):
-    monkeypatch.setattr("rail_bev_ros.bev.detector.Detector", lambda *_: Oracle(boxes=[plain.PERSON]))
+    monkeypatch.setattr(
+        "rail_bev_ros.bev.detector.Detector", lambda *_: Oracle(boxes=[plain_recordings.PERSON])
+    )
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.chdir(tmp_path)
 
@@ -48,15 +50,21 @@ def evaluate(source, *options):
 
 
 def test_one_cloud_with_its_image(tmp_path):
-    plain.sensor_points().tofile("scan.bin")
-    cv2.imwrite("scan.png", plain.IMAGE)
-    np.savetxt("P.txt", plain.CAMERA.projection @ pose_from_xyz_rpy(plain.LIDAR_POSE))
+    plain_recordings.sensor_points().tofile("scan.bin")
+    cv2.imwrite("scan.png", plain_recordings.IMAGE)
+    np.savetxt("P.txt", plain_recordings.CAMERA.projection @ pose_from_xyz_rpy(plain_recordings.LIDAR_POSE))
     (frame,) = detect(
-        "scan.bin", "--lidar-pose", *plain.LIDAR_POSE, "--image", "scan.png", "--calibration", "P.txt"
+        "scan.bin",
+        "--lidar-pose",
+        *plain_recordings.LIDAR_POSE,
+        "--image",
+        "scan.png",
+        "--calibration",
+        "P.txt",
     )
     assert frame["camera_used"] and frame["source"] == "scan.bin" and not frame["warnings"]
     assert (frame["status"]["state"], frame["status"]["clear_m"]) == ("blocked", pytest.approx(40, abs=0.3))
-    assert load_settings(tmp_path / "out/settings.yaml").lidar.pose == plain.LIDAR_POSE
+    assert load_settings(tmp_path / "out/settings.yaml").lidar.pose == plain_recordings.LIDAR_POSE
     assert cv2.imread("out/detections.png").shape[1] == 1600
     assert detect("scan.bin", "--config", "out/settings.yaml", "--image", "scan.png", "--no-render") == [
         frame
@@ -67,7 +75,7 @@ def test_one_cloud_with_its_image(tmp_path):
 def test_a_bad_frame_in_a_sequence_is_unknown_with_the_reason(tmp_path):
     (tmp_path / "scans").mkdir()
     for seed in (0, 2):
-        np.save(f"scans/{seed}.npy", plain.points(seed))
+        np.save(f"scans/{seed}.npy", plain_recordings.points(seed))
     (tmp_path / "scans/1.npy").write_text("damaged")
     frames = detect("scans", "--rate", 10)
     assert [frame["status"]["state"] for frame in frames] == ["blocked", "unknown", "blocked"]
@@ -78,7 +86,7 @@ def test_a_bad_frame_in_a_sequence_is_unknown_with_the_reason(tmp_path):
 def test_unrelated_scans_give_what_each_gives_alone(tmp_path):
     (tmp_path / "scans").mkdir()
     for seed in range(2):
-        np.save(f"scans/{seed}.npy", plain.points(seed))
+        np.save(f"scans/{seed}.npy", plain_recordings.points(seed))
     assert {**detect("scans", "--no-render")[1], "stamp": 0} == detect("scans/1.npy", "--no-render")[0]
 
 
@@ -94,8 +102,8 @@ def test_unrelated_scans_give_what_each_gives_alone(tmp_path):
     ],
 )
 def test_a_bad_input_is_one_line_and_no_output(tmp_path, words, cause):
-    np.save("good.npy", plain.points())
-    np.savetxt("P.txt", plain.CAMERA.projection)
+    np.save("good.npy", plain_recordings.points())
+    np.savetxt("P.txt", plain_recordings.CAMERA.projection)
     for name in ("bad.pcd", "notes.md"):
         (tmp_path / name).write_text("text")
     before = set(tmp_path.iterdir())
@@ -105,7 +113,9 @@ def test_a_bad_input_is_one_line_and_no_output(tmp_path, words, cause):
 
 
 def test_a_sequence_and_its_bag_give_the_same_results_and_scores(tmp_path):
-    folder = write_sequence(tmp_path / "OSDaR23", [(plain.frame(seed), plain.LABELS) for seed in range(2)])
+    folder = write_sequence(
+        tmp_path / "OSDaR23", [(plain_recordings.frame(seed), plain_recordings.LABELS) for seed in range(2)]
+    )
     run("convert", folder, "--out", "bag")
     direct, converted = detect(folder, "--no-render"), detect("bag", "--no-render")
     for a, b in zip(direct, converted, strict=True):
@@ -122,11 +132,11 @@ def test_a_sequence_and_its_bag_give_the_same_results_and_scores(tmp_path):
 
 
 def test_recorded_outputs_are_scored_and_dropped_frames_are_counted(tmp_path):
-    export_bag(plain.readings(), tmp_path / "run")
+    export_bag(plain_recordings.readings(), tmp_path / "run")
     frames = detect("run", "--no-render")
     with write_bag(tmp_path / "recorded") as bag:
         for frame in frames:
-            bag.text("/ground_truth", frame["stamp"], labels_to_json(frame["stamp"], plain.LABELS))
+            bag.text("/ground_truth", frame["stamp"], labels_to_json(frame["stamp"], plain_recordings.LABELS))
         bag.text("/onboard/output/result", 0, json.dumps(frames[0]))
         bag.text("/onboard/output/result", 1, json.dumps({**frames[2], "obstacles": []}))
     metrics = evaluate("recorded")
@@ -135,7 +145,7 @@ def test_recorded_outputs_are_scored_and_dropped_frames_are_counted(tmp_path):
 
 
 def test_the_report_holds_the_sweep_and_the_worst_frames(tmp_path):
-    export_bag(plain.readings(1), tmp_path / "run")
+    export_bag(plain_recordings.readings(1), tmp_path / "run")
     shutil.move("run", "<b>run")
     metrics, page = evaluate("<b>run", "--sweep"), (tmp_path / "scores/report.html").read_text()
     assert len(metrics["ablation"]) == 4 and len(metrics["robustness"]) == 6
@@ -149,15 +159,15 @@ def test_the_report_holds_the_sweep_and_the_worst_frames(tmp_path):
 
 def test_a_bag_follows_the_nodes_train_frame(tmp_path):
     with write_bag(tmp_path / "run") as bag:
-        bag.transforms(1, {"lidar": pose_from_xyz_rpy(plain.LIDAR_POSE)}, parent="cab")
-        bag.cloud("/points", 1, "lidar", next(plain.readings()).scans[0].cloud.fields)
+        bag.transforms(1, {"lidar": pose_from_xyz_rpy(plain_recordings.LIDAR_POSE)}, parent="cab")
+        bag.cloud("/points", 1, "lidar", next(plain_recordings.readings()).scans[0].cloud.fields)
     (tmp_path / "train.yaml").write_text("node: {train_frame: cab}")
     assert detect("run", "--config", "train.yaml", "--no-render")[0]["status"]["state"] == "blocked"
 
 
 def test_a_bag_without_labels_is_refused(tmp_path):
     with write_bag(tmp_path / "run") as bag:
-        bag.cloud("/points", 1, "base_link", next(plain.readings()).scans[0].cloud.fields)
+        bag.cloud("/points", 1, "base_link", next(plain_recordings.readings()).scans[0].cloud.fields)
     with pytest.raises(InputError, match="run: no labelled frames"):
         evaluate("run")
 

@@ -20,7 +20,7 @@ from rail_bev_ros.io.ros.messages import Odometry
 from rail_bev_ros.mapping.build import build_map
 from rail_bev_ros.mapping.settings import MapSettings
 from rail_bev_ros.mapping.tiling.jobs import Cancelled
-from rail_bev_ros.mapping.trajectory import Scan, _registered
+from rail_bev_ros.mapping.trajectory import BagScan, _registered
 
 MOUNT = [2.0, 0.1, 3.0, 0.0, 0.1, 0.3]
 START_S, SPEED_MPS = 1_700_000_000.0, 20.0
@@ -161,6 +161,6 @@ def test_a_bag_without_poses_is_registered_from_its_scans(tmp_path, settings):
 def test_the_real_tram_scans_are_registered_from_a_moving_start(real_data):
     scans = [read_cloud(path).xyz for path in sorted((real_data / "tram_line").glob("*.pcd"))]
     path = _registered(
-        (Scan(0.1 * i, "", xyz, xyz[:, 0], xyz[:, 0]) for i, xyz in enumerate(scans)), np.eye(4)
+        (BagScan(0.1 * i, "", xyz, xyz[:, 0], xyz[:, 0]) for i, xyz in enumerate(scans)), np.eye(4)
     )
     assert np.linalg.norm(np.diff(path.poses[:, :3, 3], axis=0), axis=1) == pytest.approx(1.097, rel=0.03)

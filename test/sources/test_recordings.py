@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import cv2
 import numpy as np
-import plain_recordings as plain
+import plain_recordings
 import pytest
 
 from rail_bev_ros.errors import InputError
@@ -30,25 +30,27 @@ def read(path, changes=None, **options):
 
 @pytest.mark.parametrize("storage", ["mcap", "sqlite3"])
 def test_a_labelled_bag_by_index_and_in_order(tmp_path, storage):
-    export_bag(plain.readings(), tmp_path / "run", storage)
+    export_bag(plain_recordings.readings(), tmp_path / "run", storage)
     data, streamed = pickle.loads(pickle.dumps(LabelledFrames([tmp_path / "run"]))), read(tmp_path / "run")
     for index in (2, 0, 1):
         for frame in (data[index][0], streamed[index][1]):
-            np.testing.assert_allclose(frame.points, plain.points(index), atol=1e-3)
-            np.testing.assert_allclose(frame.camera.projection, plain.CAMERA.projection, atol=1e-6)
-            assert (frame.image == plain.IMAGE).all() and frame.speed_mps == 5 and not frame.warnings
-        assert data[index][1].boxes == [plain.PERSON] and not data[index][1].partial
+            np.testing.assert_allclose(frame.points, plain_recordings.points(index), atol=1e-3)
+            np.testing.assert_allclose(frame.camera.projection, plain_recordings.CAMERA.projection, atol=1e-6)
+            assert (
+                (frame.image == plain_recordings.IMAGE).all() and frame.speed_mps == 5 and not frame.warnings
+            )
+        assert data[index][1].boxes == [plain_recordings.PERSON] and not data[index][1].partial
 
 
 def late_camera_bag(folder, delay_s, clock_s=0.0):
     """Image i is filled with i, and recorded `delay_s` after its cloud."""
     with write_bag(folder) as bag:
-        bag.transforms(100, {"lidar": UP, "camera": plain.CAMERA.pose})
-        bag.camera_info("/front/camera_info", 100.9, "camera", plain.CAMERA)
+        bag.transforms(100, {"lidar": UP, "camera": plain_recordings.CAMERA.pose})
+        bag.camera_info("/front/camera_info", 100.9, "camera", plain_recordings.CAMERA)
         for index in range(10):
             stamp = 100 + index / 10
             bag.cloud("/points", stamp, "lidar", POINT)
-            image = encode_image(blank_message(bags.IMAGE), np.full_like(plain.IMAGE, index))
+            image = encode_image(blank_message(bags.IMAGE), np.full_like(plain_recordings.IMAGE, index))
             bag.write(
                 "/front/image_raw", stamp + delay_s, encode_header(image, stamp + 0.02 + clock_s, "camera")
             )
@@ -69,12 +71,13 @@ def test_a_camera_on_another_clock_is_left_out_and_reported(tmp_path):
 def test_the_camera_that_looks_ahead_is_chosen_and_a_bad_one_is_reported(tmp_path):
     with write_bag(tmp_path / "run") as bag:
         bag.transforms(
-            1, {"a": pose_from_xyz_rpy([0, 0, 2, 0, 0, 1]) @ OPTICAL_IN_BODY, "b": plain.CAMERA.pose}
+            1,
+            {"a": pose_from_xyz_rpy([0, 0, 2, 0, 0, 1]) @ OPTICAL_IN_BODY, "b": plain_recordings.CAMERA.pose},
         )
         bag.cloud("/points", 1, "base_link", POINT)
         for shade, name in enumerate("abc"):
-            bag.camera_info(f"/{name}/camera_info", 1, name, plain.CAMERA)
-            bag.image(f"/{name}/image/compressed", 1, name, np.full_like(plain.IMAGE, 50 * shade))
+            bag.camera_info(f"/{name}/camera_info", 1, name, plain_recordings.CAMERA)
+            bag.image(f"/{name}/image/compressed", 1, name, np.full_like(plain_recordings.IMAGE, 50 * shade))
     assert read(tmp_path / "run")[0][0].image.max() == 50
     assert read(tmp_path / "run", image_topic="/a/image/compressed")[0][0].image.max() == 0
     with pytest.raises(InputError, match="no static transform from 'c'"):
@@ -84,11 +87,11 @@ def test_the_camera_that_looks_ahead_is_chosen_and_a_bad_one_is_reported(tmp_pat
 def test_bad_messages_spoil_only_what_they_must(tmp_path):
     with write_bag(tmp_path / "run") as bag:
         info = encode_camera_info(
-            blank_message(bags.CAMERA_INFO), replace(plain.CAMERA, intrinsics=np.zeros((3, 3)))
+            blank_message(bags.CAMERA_INFO), replace(plain_recordings.CAMERA, intrinsics=np.zeros((3, 3)))
         )
         bag.write("/camera_info", 1, encode_header(info, 1, "camera"))
-        bag.transforms(1, {"camera": plain.CAMERA.pose})
-        bag.image("/image", 1, "camera", plain.IMAGE)
+        bag.transforms(1, {"camera": plain_recordings.CAMERA.pose})
+        bag.image("/image", 1, "camera", plain_recordings.IMAGE)
         bag.write_raw("/points", bags.CLOUD, 10**9, bytes(serialize(blank_message(bags.CLOUD)))[:9])
         bag.cloud("/points", 1.1, "base_link", POINT)
     (bad, _), (good, frame) = read(tmp_path / "run")
@@ -142,13 +145,13 @@ def test_folders_of_images_and_calibrations_match_by_name(tmp_path):
         folder_of(tmp_path / "image"),
         folder_of(tmp_path / "calib"),
     )
-    cv2.imwrite(str(images / "b.png"), plain.IMAGE)
-    np.savetxt(calibrations / "b.txt", plain.CAMERA.projection @ UP)
+    cv2.imwrite(str(images / "b.png"), plain_recordings.IMAGE)
+    np.savetxt(calibrations / "b.txt", plain_recordings.CAMERA.projection @ UP)
     (a, _), (b, _) = read(
         clouds, {"camera.calibration": calibrations, "lidar.pose": [0, 0, 2, 0, 0, 0]}, image=images
     )
     assert a.image is None and "no image has the name" in a.warnings[0]
-    np.testing.assert_allclose(b.camera.pose, plain.CAMERA.pose, atol=1e-9)
+    np.testing.assert_allclose(b.camera.pose, plain_recordings.CAMERA.pose, atol=1e-9)
     with pytest.raises(InputError, match="its folders calib, velodyne may"):
         read(tmp_path)
 
@@ -192,7 +195,7 @@ def test_labels_as_a_user_draws_them(tmp_path):
 )
 def test_bad_labels_name_their_line(tmp_path, change, cause):
     (tmp_path / "a.jsonl").write_text(
-        f"{labels_to_json(1, plain.LABELS)}\n{json.dumps({'stamp': 2, **change})}\n"
+        f"{labels_to_json(1, plain_recordings.LABELS)}\n{json.dumps({'stamp': 2, **change})}\n"
     )
     with pytest.raises(InputError, match=f"a.jsonl: line 2: .*{cause}"):
         read_ground_truth(tmp_path / "a.jsonl")

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import cv2
 import numpy as np
-import plain_recordings as plain
+import plain_recordings
 import pytest
 from straight_line import Oracle, pipeline
 
@@ -20,7 +20,7 @@ SETTINGS = OnboardSettings()
 
 @pytest.fixture(scope="module")
 def blocked():
-    return pipeline(Oracle(boxes=[plain.PERSON])).process(plain.frame())
+    return pipeline(Oracle(boxes=[plain_recordings.PERSON])).process(plain_recordings.frame())
 
 
 def shows(picture, colour, pixel, reach=2):
@@ -32,13 +32,13 @@ def shows(picture, colour, pixel, reach=2):
 
 def test_the_overlay_lands_where_the_lens_puts_things(blocked):
     camera = replace(
-        plain.CAMERA,
+        plain_recordings.CAMERA,
         width=640,
         height=480,
         intrinsics=np.array([[300.0, 0, 320], [0, 300, 240], [0, 0, 1]]),
         distortion=np.array([-0.3, 0, 0, 0, 0]),
     )
-    frame = replace(plain.frame(), image=np.zeros((480, 640, 3), np.uint8), camera=camera)
+    frame = replace(plain_recordings.frame(), image=np.zeros((480, 640, 3), np.uint8), camera=camera)
     picture = overlay(frame, blocked, SETTINGS, max_width=320)
     rail, head = camera.project(np.array([[4, 0.7535, 0], [40, 0.25, 1.6]])) / 2
     assert picture.shape == (240, 320, 3) and not frame.image.any()
@@ -47,14 +47,17 @@ def test_the_overlay_lands_where_the_lens_puts_things(blocked):
 
 def test_the_birds_eye_view_has_left_on_the_left(blocked):
     moved = replace(blocked, obstacles=[blocked.obstacles[0]._replace(center=(40, 7.2, 0), zone="near")])
-    picture = birds_eye(plain.points(), moved, SETTINGS, (400, 452), reach_m=80)
+    picture = birds_eye(plain_recordings.points(), moved, SETTINGS, (400, 452), reach_m=80)
     assert shows(picture, palette.AMBER, (100, 226), 5) and not shows(picture, palette.AMBER, (300, 226), 5)
 
 
 def test_the_banner_has_the_states_colour_even_with_nothing_to_draw(blocked):
     empty = Frame(0, np.zeros((0, 4), np.float32))
-    for frame, result in ((plain.frame(), blocked), (empty, unknown(0, "Brücke " * 900, SETTINGS))):
-        picture = dashboard(frame, result, SETTINGS, truth=plain.LABELS)
+    for frame, result in (
+        (plain_recordings.frame(), blocked),
+        (empty, unknown(0, "Brücke " * 900, SETTINGS)),
+    ):
+        picture = dashboard(frame, result, SETTINGS, truth=plain_recordings.LABELS)
         assert (
             picture.shape == (HEIGHT, WIDTH, 3)
             and tuple(picture[5, 5]) == palette.STATE_COLOURS[result.status.state]

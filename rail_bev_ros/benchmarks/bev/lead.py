@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from rail_bev_ros.benchmarks.bev.centerpoint import CenterPointPillar, baseline_losses
 from rail_bev_ros.bev.boxes import distinct_boxes
 from rail_bev_ros.bev.losses.detection import rail_bev_losses
-from rail_bev_ros.bev.losses.silhouettes import Memory
+from rail_bev_ros.bev.losses.silhouettes import ReplayBuffer
 from rail_bev_ros.bev.losses.targets import Batch
 from rail_bev_ros.bev.model.network import RailBev
 from rail_bev_ros.evaluation.onboard import Sample, evaluate
@@ -22,11 +22,11 @@ from rail_bev_ros.training.bev.task import BevData
 _FIGURES = ("mAP", "pedestrian AP past 100 m")
 
 
-class Race:
+class Comparison:
     """A task for the training loop. Both networks go without the camera and without refinement."""
 
     def __init__(self, data: BevData, samples: list[Sample]) -> None:
-        self.data, self.samples, self.steps, self.memory = data, samples, 0, Memory()
+        self.data, self.samples, self.steps, self.memory = data, samples, 0, ReplayBuffer()
         self.ours, self.baseline = RailBev(), CenterPointPillar().to(memory_format=torch.channels_last)
         self.model = nn.ModuleDict({"Rail-BEV": self.ours, "CenterPoint-Pillar": self.baseline})
         self.curves: dict[str, dict[str, list[float]]] = {

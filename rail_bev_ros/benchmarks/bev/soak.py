@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-import psutil
 import torch
 
 from rail_bev_ros.benchmarks.clearance.trials import FIRST_SEED
+from rail_bev_ros.benchmarks.memory import resident_bytes
 from rail_bev_ros.onboard.pipeline import Pipeline
 from rail_bev_ros.onboard.sweeps import Motion, Sweep, SweepMerger
 from rail_bev_ros.sim.capture import capture
@@ -39,7 +39,7 @@ def soak(pipeline: Pipeline, frames: int, device: torch.device) -> Iterator[Wind
     rng = np.random.default_rng(0)
     rig = osdar23_rig(rng)
     scans = [capture(scene, rig, step / 10, image=True) for step in range(min(_SCANS, frames))]
-    merger, process = SweepMerger(pipeline.settings), psutil.Process()
+    merger = SweepMerger(pipeline.settings)
     for window in np.array_split(np.arange(frames), min(WINDOWS, frames)):
         seconds, unknown = [], 0
         for index in window.tolist():
@@ -54,7 +54,7 @@ def soak(pipeline: Pipeline, frames: int, device: torch.device) -> Iterator[Wind
             unknown += result.status.state == "unknown"
         gpu_bytes = torch.cuda.memory_reserved(device) if device.type == "cuda" else 0
         p50, p99 = (1000 * np.percentile(seconds, [50, 99])).tolist()
-        yield Window(int(window[-1]) + 1, process.memory_info().rss / 1e6, gpu_bytes / 1e6, p50, p99, unknown)
+        yield Window(int(window[-1]) + 1, resident_bytes() / 1e6, gpu_bytes / 1e6, p50, p99, unknown)
 
 
 def memory_growth(windows: list[Window]) -> float:

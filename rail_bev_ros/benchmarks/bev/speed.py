@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
-import psutil
 import torch
 from numpy.lib.recfunctions import unstructured_to_structured
 
 from rail_bev_ros.benchmarks.bev.centerpoint import CenterPointPillar
+from rail_bev_ros.benchmarks.memory import resident_bytes
 from rail_bev_ros.bev.boxes import distinct_boxes
 from rail_bev_ros.bev.runtime.cuda_graph import Graph
 from rail_bev_ros.devices import choose_device, fast_dtype
@@ -66,9 +66,7 @@ def time_onboard(
         stages.append(result.timings_ms)
 
     p50, p99 = _percentiles(ours, frames)
-    memory = (
-        torch.cuda.memory_reserved(device) if device.type == "cuda" else psutil.Process().memory_info().rss
-    )
+    memory = torch.cuda.memory_reserved(device) if device.type == "cuda" else resident_bytes()
     parts = ", ".join(f"{name} {np.median([stage[name] for stage in stages]):.1f} ms" for name in stages[0])
     yield Timing("Rail-BEV, whole frame", p50, p99, f"{parts}; {memory / 1e9:.2f} GB")
 

@@ -12,6 +12,7 @@ import laspy
 import numpy as np
 import pyproj
 
+from rail_bev_ros.benchmarks.memory import peak_bytes
 from rail_bev_ros.mapping.line import map_line
 from rail_bev_ros.mapping.segment import segment_stores
 from rail_bev_ros.mapping.settings import MapSettings
@@ -95,10 +96,4 @@ def _job(folder: Path, out: Path, settings: MapSettings, mapping: bool) -> Run:
         tracks = map_line(survey, settings, job).tracks if mapping else []
         mapping_s = next(clock) if mapping else np.nan
     length = sum(track.chainage_m[-1] for track in tracks)
-    return Run(segmented.points, len(targets), reading_s, segmenting_s, mapping_s, _peak_gb(), length)
-
-
-def _peak_gb() -> float:
-    """Linux's own high-water mark: `ru_maxrss` would carry over the parent's."""
-    [line] = [line for line in Path("/proc/self/status").read_text().splitlines() if line.startswith("VmHWM")]
-    return int(line.split()[1]) * 1024 / 1e9
+    return Run(segmented.points, len(targets), reading_s, segmenting_s, mapping_s, peak_bytes() / 1e9, length)

@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from rail_bev_ros.bev.losses.matching import class_weight, found_within_m, nearest_box, trust
 from rail_bev_ros.bev.losses.rails import rail_losses, weighted_mean
-from rail_bev_ros.bev.losses.silhouettes import Memory, lessons_from, silhouette_losses
+from rail_bev_ros.bev.losses.silhouettes import ReplayBuffer, label_cutouts, silhouette_losses
 from rail_bev_ros.bev.losses.targets import IGNORED, Batch
 from rail_bev_ros.bev.model.network import RailBev
 from rail_bev_ros.bev.model.objects import Candidates, rank_cells
@@ -16,7 +16,7 @@ from rail_bev_ros.geometry.boxes import LABELS
 _PROPOSED, _TAUGHT = 144, 16
 
 
-def rail_bev_losses(network: RailBev, batch: Batch, fuse: bool, memory: Memory) -> dict[str, Tensor]:
+def rail_bev_losses(network: RailBev, batch: Batch, fuse: bool, memory: ReplayBuffer) -> dict[str, Tensor]:
     with torch.no_grad():
         raster = network.rasteriser(batch.points)
     dense = network.trunk(raster.coarse, raster.near)
@@ -25,7 +25,7 @@ def rail_bev_losses(network: RailBev, batch: Batch, fuse: bool, memory: Memory) 
     cells = torch.cat([rank_cells(dense.centres[:, :3].detach()).topk(_PROPOSED)[1], cell_of(taught)], 1)
     found = network.objects(raster, dense, cells)
     logits, boxes = found.logits.detach()[:, :_PROPOSED], found.boxes.detach()[:, :_PROPOSED]
-    lessons = memory.recall(lessons_from(network.silhouettes, raster, logits, boxes, batch))
+    samples = memory.recall(label_cutouts(network.silhouettes, raster, logits, boxes, batch))
     camera = None
     if fuse:
         with torch.no_grad():
@@ -34,7 +34,7 @@ def rail_bev_losses(network: RailBev, batch: Batch, fuse: bool, memory: Memory) 
     return {
         "centre": centre_loss(dense.centres[:, :3], batch),
         **_object_losses(found, camera, batch),
-        **silhouette_losses(network.silhouettes, lessons),
+        **silhouette_losses(network.silhouettes, samples),
         **rail_losses(network, raster, dense, batch),
     }
 

@@ -6,9 +6,9 @@ from torch.nn import functional
 
 from rail_bev_ros.bev.losses.targets import Batch
 from rail_bev_ros.bev.model.network import RailBev
-from rail_bev_ros.bev.model.rail_lock import STRIP_M, RailLock, likeliest, relaid
+from rail_bev_ros.bev.model.rail_lock import STRIP_M, RailLock, best_scored, refitted
 from rail_bev_ros.bev.model.raster import FIRST_Y_M, Raster
-from rail_bev_ros.bev.model.trunk import LANES, STATION_M, Dense
+from rail_bev_ros.bev.model.trunk import LATERAL_BINS, STATION_M, Dense
 
 
 def weighted_mean(values: Tensor, weights: Tensor) -> Tensor:
@@ -21,15 +21,17 @@ def rail_losses(network: RailBev, raster: Raster, dense: Dense, batch: Batch) ->
     slope = torch.stack([ahead, behind]).nanmean(0).nan_to_num() / STATION_M
     known = y.abs() < -FIRST_Y_M
     truth = torch.stack([y, z, roll, slope], 3).nan_to_num()
-    lanes = FIRST_Y_M + (torch.arange(LANES, device=y.device) + 0.5) * STATION_M
-    apart = torch.where(known[:, :, None], (truth[:, :, None, :, 0] - lanes[:, None]).abs(), 1e3)
+    bins = FIRST_Y_M + (torch.arange(LATERAL_BINS, device=y.device) + 0.5) * STATION_M
+    apart = torch.where(known[:, :, None], (truth[:, :, None, :, 0] - bins[:, None]).abs(), 1e3)
     whole = ~batch.partial[:, None]
 
     ego, ego_known, ego_seen = network.control_points(dense.ego), known[..., 0], seen[..., 0].nan_to_num()
     weight = ego_known * (0.35 + 0.65 * ego_seen)
-    lane, ego_fit = _choose(dense.ego[..., 0], ego, apart[..., 0] / STATION_M, truth[:, :, 0], weight, whole)
+    ego_bin, ego_fit = _choose(
+        dense.ego[..., 0], ego, apart[..., 0] / STATION_M, truth[:, :, 0], weight, whole
+    )
 
-    first = likeliest(dense.ego[..., 0], ego).detach()
+    first = best_scored(dense.ego[..., 0], ego).detach()
     strip, lock_fit = lock_losses(network.lock, raster.strips, first, truth[:, :, 0], weight, whole)
 
     sight = functional.binary_cross_entropy_with_logits(dense.ego_seen, ego_seen, reduction="none")
@@ -44,7 +46,7 @@ def rail_losses(network: RailBev, raster: Raster, dense: Dense, batch: Batch) ->
         dense.others[..., 0], present.float(), reduction="none"
     )
     return {
-        "lane": lane,
+        "bin": ego_bin,
         "ego": ego_fit,
         "strip": 0.5 * strip,
         "lock": 0.7 * lock_fit,
@@ -66,7 +68,7 @@ def lock_losses(
         off = (truth[..., 0] - line[..., 1]) / STRIP_M
         apart = (off[..., None] - torch.arange(0.5 - lock.reach, lock.reach, device=off.device)).abs()
         looks.append(torch.stack(_choose(logits, choices, apart, truth, weight, whole)))
-        line = relaid(line, likeliest(logits, choices).detach())
+        line = refitted(line, best_scored(logits, choices).detach())
     return torch.stack(looks).mean(0)
 
 
@@ -75,7 +77,7 @@ def _choose(
 ) -> tuple[Tensor, Tensor]:
     """The losses of one choice per station (B, S, choices), each `apart` from the truth by so many choices.
 
-    The likeliest is fitted even when it is wrong, so that the error it predicts covers that mistake too.
+    The best-scored choice is fitted even when it is wrong, so that its predicted error covers that mistake too.
     """
     share, chosen = (1 - apart).clamp(min=0), logits == logits.amax(2, keepdim=True)
     choice = weighted_mean(-(share * logits.log_softmax(2)).sum(2), weight)
@@ -110,7 +112,7 @@ def _fit(points: Tensor, truth: Tensor, weight: Tensor, whole: Tensor) -> Tensor
 
 
 def _chamfer(points: Tensor, y: Tensor, known: Tensor, judged: Tensor) -> Tensor:
-    """The Chamfer distance between confident control points (B, S, LANES, 8) and true ones (B, S, T).
+    """The Chamfer distance between confident control points (B, S, LATERAL_BINS, 8) and true ones (B, S, T).
 
     Both sets lie on the same stations, so the nearest point is sought within each; 1 m bounds a miss.
     """

@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from rail_bev_ros.bev.model.fusion import Fusion
 from rail_bev_ros.bev.model.objects import ObjectHead, rank_cells
-from rail_bev_ros.bev.model.rail_lock import RailLock, likeliest, relaid
+from rail_bev_ros.bev.model.rail_lock import RailLock, best_scored, refitted
 from rail_bev_ros.bev.model.raster import FIRST_X_M, FIRST_Y_M, Rasteriser
 from rail_bev_ros.bev.model.silhouettes import Silhouettes
 from rail_bev_ros.bev.model.trunk import STATION_M, Trunk
@@ -66,21 +66,21 @@ class RailBev(nn.Module):
         yaw = torch.atan2(boxes[..., 6:7], boxes[..., 7:]) / 2
         candidates = torch.cat([boxes[..., :3], boxes[..., 3:6].clamp(-3, 3).exp(), yaw, logits.sigmoid()], 2)
 
-        ego = likeliest(dense.ego[..., 0], self.control_points(dense.ego))
+        ego = best_scored(dense.ego[..., 0], self.control_points(dense.ego))
         logits, choices = self.lock(raster.strips, ego)
-        logits, choices = self.lock(raster.strips, relaid(ego, likeliest(logits, choices)))
-        locked, far = likeliest(logits, choices)[0], ego[0, logits.shape[1] :]
+        logits, choices = self.lock(raster.strips, refitted(ego, best_scored(logits, choices)))
+        locked, far = best_scored(logits, choices)[0], ego[0, logits.shape[1] :]
         # The far stations keep the last correction, so that the line has no step.
         moved = functional.pad((locked[-1] - ego[0, logits.shape[1] - 1])[1:4], [1, 4])
         ego = torch.cat([torch.cat([locked, far + moved])[:, :7], dense.ego_seen[0, :, None].sigmoid()], 1)
         others = self.control_points(dense.others)[0].flatten(0, 1)
         return candidates[0], ego, others[others[:, 7].topk(self.most_control_points)[1]]
 
-    def control_points(self, lanes: Tensor) -> Tensor:
-        """The rail head's fields (B, STATIONS, LANES, 7) as control points (B, STATIONS, LANES, 8)."""
-        logit, offset, z, roll, slope, error_y, error_z = lanes.unbind(3)
-        x = self.first_x_m + (torch.arange(lanes.shape[1], device=lanes.device) + 0.5) * self.station_m
-        y = self.first_y_m + (torch.arange(lanes.shape[2], device=lanes.device) + 0.5) * self.station_m
+    def control_points(self, bins: Tensor) -> Tensor:
+        """The rail head's fields (B, STATIONS, LATERAL_BINS, 7) as control points (..., 8)."""
+        logit, offset, z, roll, slope, error_y, error_z = bins.unbind(3)
+        x = self.first_x_m + (torch.arange(bins.shape[1], device=bins.device) + 0.5) * self.station_m
+        y = self.first_y_m + (torch.arange(bins.shape[2], device=bins.device) + 0.5) * self.station_m
         sigma_y, sigma_z = 0.008 + (error_y - 1).clamp(max=4).exp(), 0.008 + (error_z - 1).clamp(max=4).exp()
         # Heights spread with range, so the head's unit grows with it and stays fine near the train.
         z = z * (0.2 + x[:, None] / 60)

@@ -15,12 +15,12 @@ STRIP_M = CELL_M / STRIPS
 _WIDTH = 32
 
 
-def likeliest(logits: Tensor, points: Tensor) -> Tensor:
+def best_scored(logits: Tensor, points: Tensor) -> Tensor:
     """Of each station's control points (B, S, choices, 8), the one (B, S, 8) with the highest logit."""
     return points.gather(2, logits.argmax(2)[:, :, None, None].expand(-1, -1, 1, 8))[:, :, 0]
 
 
-def relaid(line: Tensor, locked: Tensor) -> Tensor:
+def refitted(line: Tensor, locked: Tensor) -> Tensor:
     """The near stations of `line` (B, S, 8), moved sideways onto a smooth curve through the `locked` ones.
 
     At a switch a first estimate wavers between the branches. A parabola through the stations that are sure,

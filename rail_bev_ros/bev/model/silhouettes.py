@@ -27,7 +27,7 @@ class Cutouts(NamedTuple):
     facts: Tensor
 
 
-def worth_judging(logits: Tensor, boxes: Tensor) -> Tensor:
+def suppress_duplicates(logits: Tensor, boxes: Tensor) -> Tensor:
     """Each candidate's best logit (B, K), or -100 where a better one already has the same box."""
     best = logits.amax(2)
     x, y = boxes[..., 0], boxes[..., 1]
@@ -74,7 +74,7 @@ class Silhouettes(nn.Module):
 
     def forward(self, raster: Raster, logits: Tensor, boxes: Tensor) -> tuple[Tensor, Tensor]:
         """The box head's `logits` (B, K, 3) and `boxes` (B, K, 8), corrected. A repeated box scores 0."""
-        worth = worth_judging(logits, boxes)
+        worth = suppress_duplicates(logits, boxes)
         wanted = worth > self.least_logit
         count = worth.shape[1] if worth.is_cuda else int(wanted.sum(1).max().clamp(min=1))
         chosen = worth.topk(count, 1)[1][..., None]

@@ -18,18 +18,18 @@ from rail_bev_ros.bev.model.raster import (
 from rail_bev_ros.geometry.boxes import LABELS
 
 STATION_M = 2 * CELL_M
-STATIONS, LANES = ROWS // 2, COLUMNS // 2
+STATIONS, LATERAL_BINS = ROWS // 2, COLUMNS // 2
 CELL_FEATURES = 24
-# Per station and lane, for the ego track and again for the others: a logit, the centre line's offset from
-# the lane's middle, its height, roll and slope dy/dx, and the log of the expected error sideways and in
+# Per station and lateral bin, for the ego track and again for the others: a logit, the centre line's offset
+# from the bin's middle, its height, roll and slope dy/dx, and the log of the expected error sideways and in
 # height.
 RAIL_FIELDS = 7
 
 
 class Dense(NamedTuple):
     """`features` (B, 24, ROWS, COLUMNS); `centres` (B, 5, ROWS, COLUMNS), a logit per class and an xy offset;
-    `ego` and `others` (B, STATIONS, LANES, 7); `ego_seen` (B, STATIONS), a logit that the ego track is in
-    sight.
+    `ego` and `others` (B, STATIONS, LATERAL_BINS, 7); `ego_seen` (B, STATIONS), a logit that the ego track
+    is in sight.
     """
 
     features: Tensor
@@ -143,7 +143,7 @@ class Trunk(nn.Module):
         level1 = self.merge1(level1 + _doubled(self.up1(level2)))
         features = self.merge0(level0 + _doubled(self.up0(level1)))
 
-        lanes = self.rail_head(level1 + rails[:, 48:]).permute(0, 2, 3, 1).float()
-        ego, others = lanes[..., : self.fields], lanes[..., self.fields : 2 * self.fields]
-        ego_seen = (ego[..., 0].softmax(2).detach() * lanes[..., 2 * self.fields]).sum(2)
+        bins = self.rail_head(level1 + rails[:, 48:]).permute(0, 2, 3, 1).float()
+        ego, others = bins[..., : self.fields], bins[..., self.fields : 2 * self.fields]
+        ego_seen = (ego[..., 0].softmax(2).detach() * bins[..., 2 * self.fields]).sum(2)
         return Dense(features, self.centre_head(features)[:, :5].float(), ego, others, ego_seen)

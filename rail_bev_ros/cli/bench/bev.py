@@ -76,16 +76,16 @@ def bench_lead(
     device: Device = "auto",
 ) -> None:
     """Train Rail-BEV and CenterPoint-Pillar from scratch on the same batches, and compare their accuracy."""
-    from rail_bev_ros.benchmarks.bev.lead import Race
+    from rail_bev_ros.benchmarks.bev.lead import Comparison
     from rail_bev_ros.evaluation.onboard import simulated_samples
     from rail_bev_ros.training.bev.task import BevData
     from rail_bev_ros.training.loop import LoopSettings, train
 
     if (out / "checkpoint.pt").exists():
         raise InputError(f"{out}: holds an earlier run, and curves cannot be resumed; use a new --out")
-    race = Race(
+    comparison = Comparison(
         BevData(batch_size=batch_size, workers=workers), list(simulated_samples(frames, images=False))
     )
-    train(race, LoopSettings(out, minutes=minutes, device=device, checkpoint_every_s=minutes * 60 / 3))
-    for name, steps, mean_ap, far_ap in race.final():
+    train(comparison, LoopSettings(out, minutes=minutes, device=device, checkpoint_every_s=minutes * 60 / 3))
+    for name, steps, mean_ap, far_ap in comparison.final():
         print(f"{name}: {steps} steps, mAP {mean_ap:.3f}, pedestrian AP past 100 m {far_ap:.3f}")

@@ -27,7 +27,7 @@ class RailDlaNet(nn.Module):
             nn.Sequential(linear_norm(inputs, 64), nn.GELU(), linear_norm(64, width))
             for width in (settings.widths if settings.local_shape else settings.widths[:1])
         )
-        self.descents = nn.ModuleList(map(Descent, settings.widths, settings.widths[1:]))
+        self.descents = nn.ModuleList(map(Downsample, settings.widths, settings.widths[1:]))
         self.stacks = nn.ModuleDict(
             {
                 str(index): BlockStack(width, rate.tolist(), settings.intensity_gate)
@@ -84,7 +84,7 @@ def _describe(around: Neighbourhood, height: Tensor | None) -> Tensor:
     return torch.cat([*columns, 3 * products / spread, spread.log() / 2, *relief, height.asinh()[:, None]], 1)
 
 
-class Descent(nn.Module):
+class Downsample(nn.Module):
     """From one stage to the next: the strongest response among a cell's members, each placed within it."""
 
     def __init__(self, inputs: int, outputs: int) -> None:
@@ -96,10 +96,10 @@ class Descent(nn.Module):
 
     def forward(self, features: Tensor, stage: Stage) -> Tensor:
         members = self.activate(self.mix(features).add_(self.place(_placement(stage, features))))
-        return self.widen(stage.filled(strongest(members, stage)))
+        return self.widen(stage.filled(max_pool(members, stage)))
 
 
-def strongest(members: Tensor, stage: Stage) -> Tensor:
+def max_pool(members: Tensor, stage: Stage) -> Tensor:
     """The maximum (N, C) over each cell's members (M, C)."""
     if not members.requires_grad:
         return torch.segment_reduce(members, "max", offsets=stage.starts, unsafe=True)

@@ -62,6 +62,8 @@ def smooth(
 
     A Whittaker smoother, made robust by reweighting. With order 3 it leaves circles alone and bridges gaps
     with transition curves. It solves for the departure from `base`, which keeps long lines well conditioned.
+    `bev.rails` has a Whittaker smoother too, in Numba: that one runs many times in each frame on at most 160
+    stations, where building sparse matrices would cost more than solving, and it does not reweight.
     """
     count = len(base)
     if count <= order:

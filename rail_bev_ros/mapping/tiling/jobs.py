@@ -95,7 +95,11 @@ def fingerprint(path: Path) -> tuple[str, int, int]:
 def in_background[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item], ahead: int = 2
 ) -> Iterator[Result]:
-    """`map` in order, with `ahead` calls running on threads while the caller uses a result."""
+    """`map` in order, with `ahead` calls running on threads while the caller uses a result.
+
+    The calls must be independent. `onboard.recordings.read_ahead` is for an iterator that does the work
+    itself, as a bag's reader does, and so can have only one thread.
+    """
     pending: deque[Future[Result]] = deque()
     with ThreadPoolExecutor(ahead) as pool:
         for item in items:

@@ -27,7 +27,7 @@ RETRIES = 5  # for a tile whose worker dies
 
 
 class TileInput(NamedTuple):
-    """The first `own` points are the tile's; the rest are context."""
+    """What is sent to a labelling process. The first `own` points are the tile's; the rest are context."""
 
     xyz: np.ndarray
     intensity: np.ndarray | None

@@ -14,7 +14,7 @@ from rail_bev_ros.mapping.settings import SegmentSettings
 from rail_bev_ros.mapping.tiling.cells import CellStore, sort_into_cells
 from rail_bev_ros.mapping.tiling.jobs import Job, digest, fingerprint, in_background
 from rail_bev_ros.mapping.tiling.labellers import Labeller, TileInput
-from rail_bev_ros.mapping.tiling.survey import LabelledCloud
+from rail_bev_ros.mapping.tiling.survey import LabelledStore
 from rail_bev_ros.mapping.tiling.tiles import CORE_SHARE, Tile, cut_tiles, find_neighbours, read_with_context
 
 
@@ -42,7 +42,7 @@ def label_clouds(
     settings: SegmentSettings,
     job: Job,
     advance: Callable[[float], None],
-) -> Iterator[LabelledCloud]:
+) -> Iterator[LabelledStore]:
     """Yield each cloud, in order, as its last tile is stored. `advance` is told of each tile's points."""
     needs = labeller.needs
     limit = settings.tile_points or needs.tile_points
@@ -51,7 +51,7 @@ def label_clouds(
     for store in stores:
         sources = [fingerprint(each.stream.path) for each in (store, *neighbours[store])]
         key = digest(sources, fingerprint(labeller.model), limit, settings.chunk_points)
-        clouds[store] = LabelledCloud(store, job.work / f"{key}.labels")
+        clouds[store] = LabelledStore(store, job.work / f"{key}.labels")
         if clouds[store].file.exists():
             resumed.add(store)
         clouds[store].reserve()
@@ -87,17 +87,17 @@ def label_clouds(
     yield from (clouds[store] for store in waiting)
 
 
-def _is_finished(tile: Tile, cloud: LabelledCloud) -> bool:
+def _is_finished(tile: Tile, cloud: LabelledStore) -> bool:
     """The labels are their own record of progress, so a kill at any instant leaves nothing inconsistent."""
     places = tile.store.read(tile.runs, tile.origin(), tile.stride, tile.phase)[2]
     return bool((cloud.labels()[places] >> 8).all())
 
 
-def adopt_classes(store: CellStore, settings: SegmentSettings) -> LabelledCloud:
+def adopt_classes(store: CellStore, settings: SegmentSettings) -> LabelledStore:
     """Take the labels from the input's own `rail_class`."""
     if CLASS_FIELD not in store.stream.names:
         raise InputError(f"{store.stream.path}: has no {CLASS_FIELD} field to keep; segment it first")
-    cloud = LabelledCloud(store, store.file.with_suffix(".labels"))
+    cloud = LabelledStore(store, store.file.with_suffix(".labels"))
     with cloud.file.open("wb") as file:
         for index, records in enumerate(store.stream.chunks(settings.chunk_points)):
             order = store.order(index * settings.chunk_points, len(records))

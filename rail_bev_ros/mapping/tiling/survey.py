@@ -15,8 +15,8 @@ READ_SIDE_M = 110.0
 
 
 @dataclass(frozen=True, eq=False)
-class LabelledCloud:
-    """`file` holds two bytes for each record of `store`, as `labellers.label_tile` gives them."""
+class LabelledStore:
+    """A cloud and its labels on disk: `file` holds `label_tile`'s two bytes for each record of `store`."""
 
     store: CellStore
     file: Path
@@ -47,7 +47,7 @@ class LabelledCloud:
 class Survey:
     """Labelled clouds of one CRS. Positions given to and by it are metres about `origin`."""
 
-    def __init__(self, clouds: list[LabelledCloud]) -> None:
+    def __init__(self, clouds: list[LabelledStore]) -> None:
         self.clouds = [cloud for cloud in clouds if len(cloud.store.runs)]
         self.origin = self.clouds[0].store.anchor if self.clouds else np.zeros(3)
         self.count = sum(cloud.store.stream.count for cloud in self.clouds)

@@ -1,4 +1,10 @@
-"""A bounding volume tree over solids, and the rays that go through it."""
+"""A bounding volume tree over solids, and the rays that go through it.
+
+Embree (`embreex` 4.4) is slower for a frame. It takes only triangles, so 28,000 solids become 460,000 of
+those, and the tree is built again for each frame. On one core, over four scenes of 265,000 rays, building and
+tracing took 29 + 328 ms here and 612 + 108 ms there. It would win on a survey's millions of rays, but it
+stops a ray at the first face, and 9 to 16% of the solids are porous, as plants are.
+"""
 
 import numpy as np
 from numba import njit

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 
 from rail_bev_ros.geometry.cameras import Camera
+from rail_bev_ros.sim.raycast.caster import RayCaster
 from rail_bev_ros.sim.raycast.solids import Solids
-from rail_bev_ros.sim.raycast.stage import Stage
 
 
-def photograph(
+def render_image(
     solids: Solids,
     camera: Camera,
     pose: np.ndarray,
@@ -34,7 +34,7 @@ def photograph(
         pixels @ tensor(eye[:3, :3] @ np.linalg.inv(camera.intrinsics)).T, dim=1
     )
     viewpoint = tensor(eye[None, :3, 3])
-    hits = Stage(solids, eye[None, :3, 3]).cast(viewpoint, directions, generator)
+    hits = RayCaster(solids, eye[None, :3, 3]).cast(viewpoint, directions, generator)
 
     overcast = rng.random()
     horizon = tensor([0.8, 0.84, 0.88]) * rng.uniform(0.8, 1.1)

@@ -1,4 +1,4 @@
-"""Fires LiDARs into a stage, and turns the hits into returns with noise, dropouts and intensity."""
+"""Fires LiDARs at the solids, and turns the hits into returns with noise, dropouts and intensity."""
 
 import math
 from dataclasses import dataclass, fields
@@ -9,7 +9,7 @@ from torch import Tensor
 
 from rail_bev_ros.geometry.classes import RailClass
 from rail_bev_ros.geometry.frames import pose_from_xyz_rpy
-from rail_bev_ros.sim.raycast.stage import Hits, Stage
+from rail_bev_ros.sim.raycast.caster import Hits, RayCaster
 from rail_bev_ros.sim.rigs import Lidar, Rig
 from rail_bev_ros.sim.world.trackwork import track_owner
 
@@ -79,7 +79,7 @@ def _mirrored(hits: Hits, facing: Tensor, generator: torch.Generator) -> Tensor:
 
 
 def scan(
-    stage: Stage,
+    caster: RayCaster,
     rig: Rig,
     pose: np.ndarray,
     generator: torch.Generator,
@@ -114,7 +114,7 @@ def scan(
         )
         free = (~blocked).nonzero()[:, 0]
         sensor, directions, reported, rays = sensor[free], directions[free], reported[free], rays[free]
-    hits = stage.cast(true[sensor, :3, 3], directions, generator)
+    hits = caster.cast(true[sensor, :3, 3], directions, generator)
 
     sensor, directions, reported, rays = (values[hits.ray] for values in (sensor, directions, reported, rays))
     table = tensor([[getattr(lidar, name) for name in _TRAITS] for lidar in rig.lidars])
@@ -151,17 +151,17 @@ def scan(
     fog = chance[3] > 1 - min(extinction, 0.1)
     drop_m = 1 - _DROP_RANGE_M * (1 - chance[4]).log()
     drop = ((chance[3] - 0.5).abs() < _DROPS_PER_MM_H * rain_mm_h / 2) & (drop_m < reach)
-    stray = (chance[3] < trait["strays"]) | fog | drop
+    outlier = (chance[3] < trait["outliers"]) | fog | drop
     early = torch.where(drop, drop_m, torch.minimum(reach * chance[4], 1 + 25 * chance[4] ** 3))
     reach = torch.where(
-        stray, torch.where(fog | drop | (chance[0] < 0.5), early, reach * (1 + 0.6 * chance[4])), reach
+        outlier, torch.where(fog | drop | (chance[0] < 0.5), early, reach * (1 + 0.6 * chance[4])), reach
     )
-    intensity = intensity.where(~stray, 0.02 * chance[1]) * trait["intensity_scale"]
+    intensity = intensity.where(~outlier, 0.02 * chance[1]) * trait["intensity_scale"]
     intensity = torch.where(trait["intensity_scale"] > 50, intensity.round().clamp(max=255), intensity)
 
-    kept = ((seen | stray) & (reach > 0.6) & (reach < trait["limit_m"])).nonzero()[:, 0]
+    kept = ((seen | outlier) & (reach > 0.6) & (reach < trait["limit_m"])).nonzero()[:, 0]
     points = torch.cat([believed[sensor, :3, 3] + reported * reach[:, None], intensity[:, None]], 1)
-    rail_class, owner = hits.of("rail_class").to(torch.uint8) * ~stray, hits.owner.masked_fill(stray, -1)
+    rail_class, owner = hits.of("rail_class").to(torch.uint8) * ~outlier, hits.owner.masked_fill(outlier, -1)
     return Returns(
         *(values[kept] for values in (points, rays[:, 3] * SWEEP_S, sensor.byte(), rail_class, owner))
     )

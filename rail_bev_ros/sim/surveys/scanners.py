@@ -9,8 +9,8 @@ from scipy.spatial.transform import Rotation
 
 from rail_bev_ros.geometry.frames import pose_from_xyz_rpy, transform
 from rail_bev_ros.sim.chance import pick
+from rail_bev_ros.sim.raycast.caster import RayCaster
 from rail_bev_ros.sim.raycast.solids import Solids, xyz
-from rail_bev_ros.sim.raycast.stage import Stage
 from rail_bev_ros.sim.rigs import Lidar, Rig, osdar23_rig, random_rig
 from rail_bev_ros.sim.scene import Scene
 from rail_bev_ros.sim.sensors.lidar import rough_range, scan
@@ -48,7 +48,7 @@ def profile_scanner(trip: Pass) -> Returns:
         rng.uniform(0, 0.8) * (rng.random() < 0.7),
         rng.uniform(0.3, 0.8) * (heads == 2 or rng.random() < 0.3),
     )
-    stage = Stage(trip.solids, trip.path(0, height), rng.uniform(1.5e-4, 1.2e-3))
+    caster = RayCaster(trip.solids, trip.path(0, height), rng.uniform(1.5e-4, 1.2e-3))
     spacing = np.exp(rng.uniform(-0.2, 1.2)) / math.sqrt(trip.density / heads)
     # A cloud thinned at random, as shared ones often are, has lost its lines.
     scattered = rng.random() < (0.6 if trip.density < 200 else 0.15)
@@ -69,7 +69,7 @@ def profile_scanner(trip: Pass) -> Returns:
             cos, sin = np.cos(heading), np.sin(heading)
             x, y, z = local.T
             directions = xyz(x * cos - y * sin, x * sin + y * cos, z)
-            parts.append(_fire(trip, stage, alignment.world(s, 0, height), directions, _RANGE_M))
+            parts.append(_fire(trip, caster, alignment.world(s, 0, height), directions, _RANGE_M))
     return _joined(parts)
 
 
@@ -77,7 +77,7 @@ def airborne(trip: Pass) -> Returns:
     """Overlapping strips from a drone or a helicopter, as lines across the flight."""
     rng, alignment = trip.rng, trip.scene.layout.alignment
     altitude, strips = rng.uniform(45, 300), int(rng.integers(1, 4))
-    stage = Stage(trip.solids, trip.path(0, altitude), rng.uniform(0.01, 0.08) / altitude)
+    caster = RayCaster(trip.solids, trip.path(0, altitude), rng.uniform(0.01, 0.08) / altitude)
     parts = []
     for _ in range(strips):
         step, aspect = math.sqrt(strips / trip.density), np.exp(rng.uniform(-0.6, 0.6))
@@ -91,7 +91,7 @@ def airborne(trip: Pass) -> Returns:
         targets = alignment.world(s + d * rng.normal(0, 0.05), d, 0)
         origins = alignment.world(s, aside, altitude) + np.array([lead, 0, 0])
         directions = (targets - origins) / np.linalg.norm(targets - origins, axis=1, keepdims=True)
-        parts.append(_fire(trip, stage, origins, directions, 4 * altitude))
+        parts.append(_fire(trip, caster, origins, directions, 4 * altitude))
     return _joined(parts)
 
 
@@ -106,10 +106,10 @@ def accumulated(trip: Pass) -> Returns:
     mount = pose_from_xyz_rpy([0, 0, height, 0, pitch, 0])
     lidar = Lidar(mount, max(int(rays), 900 * len(rings)), 360, rings, limit_m=_RANGE_M, noise_m=trip.noise_m)
     rig = replace(random_rig(rng), lidars=[replace(lidar, mixing=rng.random() * 0.3)], cab=False)
-    stage, parts = Stage(trip.solids, trip.path(0, height), rig.divergence_rad), []
+    caster, parts = RayCaster(trip.solids, trip.path(0, height), rig.divergence_rad), []
     for s in stops:
         pose = trip.scene.layout.alignment.pose(s)
-        points, classes = _sweep(trip, stage, rig, pose)
+        points, classes = _sweep(trip, caster, rig, pose)
         error = pose_from_xyz_rpy(rng.normal(0, trip.noise_m * np.array([0.7, 0.7, 0.4, 0.03, 0.03, 0.03])))
         points[:, :3] = transform(pose @ error, points[:, :3])
         parts.append((points, classes))
@@ -129,7 +129,7 @@ def single_frame(trip: Pass) -> Returns:
         pose[:3, 3] = layout.stand(s, d)
     else:
         rig = osdar23_rig(rng) if mounting < 0.65 else random_rig(rng)
-    points, classes = _sweep(trip, Stage(trip.solids, pose[None, :3, 3], rig.divergence_rad), rig, pose)
+    points, classes = _sweep(trip, RayCaster(trip.solids, pose[None, :3, 3], rig.divergence_rad), rig, pose)
     points[:, :3] = transform(pose, points[:, :3])
     return points, classes
 
@@ -147,8 +147,8 @@ def _car_rig(rng: np.random.Generator) -> Rig:
     return replace(rig, lidars=[lidar], cab=False)
 
 
-def _sweep(trip: Pass, stage: Stage, rig: Rig, pose: np.ndarray) -> Returns:
-    returns = scan(stage, rig, pose, trip.generator())
+def _sweep(trip: Pass, caster: RayCaster, rig: Rig, pose: np.ndarray) -> Returns:
+    returns = scan(caster, rig, pose, trip.generator())
     return returns.points.numpy(), returns.rail_class.numpy()
 
 
@@ -157,10 +157,12 @@ def _circle(angle: np.ndarray) -> np.ndarray:
     return xyz(np.float32(0), np.sin(angle), np.cos(angle))
 
 
-def _fire(trip: Pass, stage: Stage, origins: np.ndarray, directions: np.ndarray, limit_m: float) -> Returns:
+def _fire(
+    trip: Pass, caster: RayCaster, origins: np.ndarray, directions: np.ndarray, limit_m: float
+) -> Returns:
     generator = trip.generator()
     start, heading = torch.from_numpy(origins).float(), torch.from_numpy(directions).float()
-    hits = stage.cast(start, heading, generator)
+    hits = caster.cast(start, heading, generator)
     start, heading = start[hits.ray], heading[hits.ray]
     facing = (hits.normal * heading).sum(1).abs().clamp(min=1e-3)
     reach = rough_range(hits, start + heading * hits.range_m[:, None], facing, generator)

@@ -47,7 +47,7 @@ class SurveySpec:
 class Survey:
     """In the scene's world frame: `xyz` (N, 3) float32, `intensity` (N,) or None, `rail_class` (N,) uint8.
 
-    A stray return has class 0. The scene, and so the truth, reaches past both ends of the cloud.
+    An outlier has class 0. The scene, and so the truth, reaches past both ends of the cloud.
     """
 
     xyz: np.ndarray

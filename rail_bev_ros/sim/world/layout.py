@@ -131,9 +131,9 @@ def draw_layout(rng: np.random.Generator, spec: SceneSpec) -> Layout:
         others = max(count - 1, int(switch))
     on_first = int(rng.integers((others + 1) // 2, others + 1))
     first_sign = int(pick(rng, [-1, 1]))
-    for sign, lanes in ((first_sign, on_first), (-first_sign, others - on_first)):
+    for sign, tracks in ((first_sign, on_first), (-first_sign, others - on_first)):
         with_platform = platform and ((not layout.platforms and sign != first_sign) or rng.random() < 0.55)
-        edge = _lay_side(rng, layout, sign, lanes, switch, with_platform, tight=tunnel)
+        edge = _lay_side(rng, layout, sign, tracks, switch, with_platform, tight=tunnel)
         layout.sides.append(draw_side(rng, s, sign, edge, layout.formation_m, spec.street))
 
     reach = min(spec.run_m + 130, s[-1])
@@ -147,30 +147,36 @@ def draw_layout(rng: np.random.Generator, spec: SceneSpec) -> Layout:
 
 
 def _lay_side(
-    rng: np.random.Generator, layout: Layout, sign: int, lanes: int, switch: bool, platform: bool, tight: bool
+    rng: np.random.Generator,
+    layout: Layout,
+    sign: int,
+    tracks: int,
+    switch: bool,
+    platform: bool,
+    tight: bool,
 ) -> np.ndarray:
     """Lay tracks and a platform outwards from the ego track. Returns the formation's edge (S,)."""
     s, street = layout.alignment.s, layout.spec.street
     reach = min(layout.spec.run_m + 110, s[-1] - 20)
     inner, inner_whole, lift_m = np.zeros_like(s), not street, 0.0
-    platform_after = int(pick(rng, [0, lanes])) if platform and not switch else lanes if platform else -1
+    platform_after = int(pick(rng, [0, tracks])) if platform and not switch else tracks if platform else -1
     taken = np.zeros_like(s)
-    for lane in range(lanes + 1):
-        if lane == platform_after:
+    for number in range(tracks + 1):
+        if number == platform_after:
             taken = inner + _lay_platform(rng, layout, sign, inner, lift_m)
-        if lane == lanes:
+        if number == tracks:
             break
         spacing = pick(
             rng, [rng.uniform(3.5, 4.6), rng.uniform(4.5, 8), rng.uniform(3.0, 3.5)], p=[0.76, 0.17, 0.07]
         )
-        if lane == 0:
+        if number == 0:
             spacing = rng.uniform(3.2, 9) if street else max(spacing, 3.5 if layout.spec.empty_gauge else 0)
         spread = np.zeros_like(s)
         if not tight and rng.random() < (0.3 if switch else 0.08):
             spread = _divergence(rng, s, rng.uniform(-40, reach), rng.uniform(4, 25))
         offset = np.maximum(inner + spacing, taken + 1.72) + spread
         laid, stub = np.ones(len(s), bool), False
-        if switch and inner_whole and (lane == 0 or rng.random() < 0.5):
+        if switch and inner_whole and (number == 0 or rng.random() < 0.5):
             toe = rng.uniform(-25, reach if rng.random() < 0.5 else min(reach, layout.spec.run_m + 30))
             gap = _divergence(rng, s, toe, pick(rng, [spacing, rng.uniform(8, 30)], p=[0.65, 0.35]))
             laid = np.convolve(gap > 0, [1, 1, 1], "same") > 0

@@ -48,7 +48,7 @@ def training_survey(seed: int) -> LabelledPoints:
         cloud = as_labelled(simulate_survey(FIRST_TRAINING_SEED + int(rng.integers(2**60)), spec))
         # A scanner that stood in a bush saw nothing worth learning.
         if (cloud.labels == RailClass.GROUND - 1).sum() > 2000 and np.isfinite(cloud.xyz).all():
-            return _spoil(rng, cloud, spec)
+            return _degrade(rng, cloud, spec)
 
 
 def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
@@ -86,7 +86,7 @@ def _draw_spec(rng: np.random.Generator) -> SurveySpec:
     )
 
 
-def _spoil(rng: np.random.Generator, cloud: LabelledPoints, spec: SurveySpec) -> LabelledPoints:
+def _degrade(rng: np.random.Generator, cloud: LabelledPoints, spec: SurveySpec) -> LabelledPoints:
     assert cloud.intensity is not None
     points, labels = np.column_stack([cloud.xyz, cloud.intensity]), cloud.labels
     if rng.random() < 0.5:
@@ -98,9 +98,9 @@ def _spoil(rng: np.random.Generator, cloud: LabelledPoints, spec: SurveySpec) ->
         # A second trip that is not quite registered with the first.
         points[rng.random(len(points)) < rng.uniform(0.2, 0.5), :3] += rng.normal(0, 0.015, 3)
     if rng.random() < 0.3:
-        strays = rng.integers(len(points), size=int(len(points) * _log_uniform(rng, 1e-5, 1e-3)))
-        points[strays, :3] += rng.normal(0, _log_uniform(rng, 0.2, 4), (len(strays), 3))
-        labels[strays] = UNLABELLED
+        outliers = rng.integers(len(points), size=int(len(points) * _log_uniform(rng, 1e-5, 1e-3)))
+        points[outliers, :3] += rng.normal(0, _log_uniform(rng, 0.2, 4), (len(outliers), 3))
+        labels[outliers] = UNLABELLED
     shade = points[:, 3] ** np.float32(_log_uniform(rng, 0.4, 1.8))
     shade += rng.standard_normal(len(points), np.float32) * pick(rng, [0, 0.05, 0.15])
     points[:, 3] = shade.clip(0, 1)

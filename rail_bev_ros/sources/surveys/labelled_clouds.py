@@ -20,7 +20,10 @@ OWN_TABLE = ClassTable(("rail_class",), dict(RAIL_CLASSES))
 
 @dataclass(frozen=True, eq=False)
 class LabelledPoints:
-    """`xyz` (N, 3) float32 local metres; `intensity` (N,) in 0..1; `labels` (N,) class indices."""
+    """Finite points with their true classes, in the network's units. A `Cloud` keeps what the file holds.
+
+    `xyz` (N, 3) float32 local metres; `intensity` (N,) in 0..1; `labels` (N,) class indices.
+    """
 
     xyz: np.ndarray
     intensity: np.ndarray | None

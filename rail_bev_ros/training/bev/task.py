@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader
 
 from rail_bev_ros.bev.losses.detection import rail_bev_losses
-from rail_bev_ros.bev.losses.silhouettes import Memory
+from rail_bev_ros.bev.losses.silhouettes import ReplayBuffer
 from rail_bev_ros.bev.losses.targets import Batch
 from rail_bev_ros.bev.model.fusion import PRETRAINED
 from rail_bev_ros.bev.model.network import RailBev
@@ -62,7 +62,7 @@ class BevData:
 class BevTask:
     network: RailBev
     data: BevData
-    memory: Memory = field(default_factory=Memory)
+    memory: ReplayBuffer = field(default_factory=ReplayBuffer)
 
     @property
     def model(self) -> nn.Module:

@@ -32,14 +32,17 @@ class CropSettings(Settings):
 
 
 @dataclass(frozen=True, eq=False)
-class Scan:
-    """`points` (N, 4) float32 xyz and intensity; `labels` (N,) uint8 class indices or UNLABELLED."""
+class TrainingCloud:
+    """`LabelledPoints` as two tensors, which stay on the training device while crops are cut from them.
+
+    `points` (N, 4) float32 xyz and intensity; `labels` (N,) uint8 class indices or UNLABELLED.
+    """
 
     points: Tensor
     labels: Tensor
 
-    def to(self, device: torch.device) -> "Scan":
-        return Scan(self.points.to(device), self.labels.to(device))
+    def to(self, device: torch.device) -> "TrainingCloud":
+        return TrainingCloud(self.points.to(device), self.labels.to(device))
 
 
 class ScanPool:
@@ -47,9 +50,9 @@ class ScanPool:
 
     def __init__(self, settings: CropSettings, capacity: int, rng: np.random.Generator) -> None:
         self.settings, self.rng = settings, rng
-        self.scans: deque[tuple[Scan, Tensor]] = deque(maxlen=capacity)
+        self.scans: deque[tuple[TrainingCloud, Tensor]] = deque(maxlen=capacity)
 
-    def add(self, scan: Scan) -> None:
+    def add(self, scan: TrainingCloud) -> None:
         """The scan must hold a labelled point."""
         labels = scan.labels.long()
         counts = torch.bincount(labels, minlength=UNLABELLED + 1).float()

@@ -18,7 +18,7 @@ from rail_bev_ros.errors import InputError
 from rail_bev_ros.sources.simulated.surveys import training_survey
 from rail_bev_ros.sources.surveys.labelled_clouds import LabelledPoints, LabelledSet
 from rail_bev_ros.sources.surveys.thinning import voxel_picks
-from rail_bev_ros.training.dla.crops import Scan
+from rail_bev_ros.training.dla.crops import TrainingCloud
 
 
 def _columns(cloud: LabelledPoints) -> np.ndarray:
@@ -40,7 +40,7 @@ class SimulatedScans:
     def __init__(self, workers: int) -> None:
         self.workers = workers
 
-    def scans(self, device: torch.device, seed: int) -> Iterator[Scan | None]:
+    def scans(self, device: torch.device, seed: int) -> Iterator[TrainingCloud | None]:
         seeds = itertools.count(seed << 32)
         pool = ProcessPoolExecutor(self.workers, multiprocessing.get_context("spawn"))
         try:
@@ -59,7 +59,7 @@ class SimulatedScans:
                     logging.warning("a simulated survey was skipped: %r", done.exception())
                     continue
                 begun = True
-                yield Scan(*map(torch.from_numpy, done.result())).to(device)
+                yield TrainingCloud(*map(torch.from_numpy, done.result())).to(device)
         finally:
             pool.shutdown(cancel_futures=True)
 
@@ -74,7 +74,7 @@ class StoredScans:
             cloud, _ = data.read(path)
             points, labels = voxel_picks(_columns(cloud), cloud.labels, grid_m, rng)
             if (labels != UNLABELLED).any():
-                self.stored.append(Scan(torch.from_numpy(points), torch.from_numpy(labels)))
+                self.stored.append(TrainingCloud(torch.from_numpy(points), torch.from_numpy(labels)))
         if not self.stored:
             raise InputError(f"{data.root}: no point has one of the class table's values")
 
@@ -82,7 +82,7 @@ class StoredScans:
     def points(self) -> int:
         return sum(len(scan.labels) for scan in self.stored)
 
-    def scans(self, device: torch.device, seed: int) -> Iterator[Scan | None]:
+    def scans(self, device: torch.device, seed: int) -> Iterator[TrainingCloud | None]:
         """Each file comes up in proportion to its size."""
         rng = np.random.default_rng(seed)
         shares = np.array([len(scan.labels) for scan in self.stored]) / self.points

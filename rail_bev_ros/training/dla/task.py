@@ -21,7 +21,7 @@ from rail_bev_ros.errors import InputError
 from rail_bev_ros.io.faults import blame
 from rail_bev_ros.io.parameter_files import read_parameter_file
 from rail_bev_ros.parameters import Settings, flatten, override, setting
-from rail_bev_ros.training.dla.crops import CropSettings, Scan, ScanPool
+from rail_bev_ros.training.dla.crops import CropSettings, ScanPool, TrainingCloud
 from rail_bev_ros.training.dla.padding import Batch, fixed_shapes
 
 MODEL_FILE = "rail_dla.pt"
@@ -104,7 +104,7 @@ class ScanSource(Protocol):
     @property
     def classes(self) -> Sequence[PointClass]: ...
 
-    def scans(self, device: torch.device, seed: int) -> Iterator[Scan | None]:
+    def scans(self, device: torch.device, seed: int) -> Iterator[TrainingCloud | None]:
         """Scans on the device, without end. After the first, None means that the next is not ready."""
 
 

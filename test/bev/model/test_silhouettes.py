@@ -3,10 +3,10 @@ import math
 import pytest
 import torch
 
-from rail_bev_ros.bev.losses.silhouettes import Lessons, Memory, lessons_from
+from rail_bev_ros.bev.losses.silhouettes import LabelledCutouts, ReplayBuffer, label_cutouts
 from rail_bev_ros.bev.losses.targets import PADDING, Batch
 from rail_bev_ros.bev.model.raster import Rasteriser
-from rail_bev_ros.bev.model.silhouettes import Silhouettes, worth_judging
+from rail_bev_ros.bev.model.silhouettes import Silhouettes, suppress_duplicates
 
 PERSON = [math.log(0.5), math.log(0.5), math.log(1.7), 0, 1]
 CAR = [math.log(4.5), math.log(1.8), math.log(1.5), 0, 1]
@@ -39,7 +39,7 @@ def test_a_repeated_box_is_dropped_but_a_person_beside_a_person_or_a_car_is_not(
     ]
     boxes = torch.tensor([[[x, y, 0.8, *size] for x, y, size in places]])
     logits = torch.tensor([3.0, 2, 1, 3, 2, 1]).view(1, -1, 1)
-    assert worth_judging(logits, boxes)[0].tolist() == [3, -100, 1, 3, -100, 1]
+    assert suppress_duplicates(logits, boxes)[0].tolist() == [3, -100, 1, 3, -100, 1]
 
 
 def test_the_verdict_moves_only_the_boxes_that_were_judged_along_their_line_of_sight():
@@ -56,20 +56,20 @@ def test_a_lesson_points_at_its_object_and_unlabelled_places_count_little_with_p
     boxes = torch.tensor([[[30 + 4.0 * index, 0, 0.85, *PERSON] for index in range(48)]])
     truth = torch.tensor([[[30.26, 0.13, 0.85, 0.5, 0.5, 1.7, 0, 0]]])
     batch = Batch(None, truth, None, torch.tensor([True]), None, None)
-    lessons = lessons_from(
+    samples = label_cutouts(
         Silhouettes(), Rasteriser()(post(30, 0)[None]), torch.zeros(1, 48, 3), boxes, batch
     )
-    labelled = lessons.label != PADDING
-    assert lessons.centre[labelled].flatten().tolist() == pytest.approx([0.2, 0.1], abs=1e-4)
-    assert lessons.weight[labelled].tolist() == [1] and lessons.weight[~labelled].tolist() == pytest.approx(
+    labelled = samples.label != PADDING
+    assert samples.centre[labelled].flatten().tolist() == pytest.approx([0.2, 0.1], abs=1e-4)
+    assert samples.weight[labelled].tolist() == [1] and samples.weight[~labelled].tolist() == pytest.approx(
         [0.1] * 47
     )
 
 
 def test_the_memory_recalls_whole_lessons_from_every_step_so_far():
     torch.manual_seed(0)
-    memory = Memory()
+    memory = ReplayBuffer()
     for step in range(3):
-        recalled = memory.recall(Lessons(*[torch.arange(50) + 50 * step] * 6))
+        recalled = memory.recall(LabelledCutouts(*[torch.arange(50) + 50 * step] * 6))
     assert set((recalled.label // 50).tolist()) == {0, 1, 2}
     assert all(torch.equal(field, recalled.label) for field in recalled)

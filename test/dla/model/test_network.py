@@ -12,7 +12,7 @@ from rail_bev_ros.dla.inference import fused, printed
 from rail_bev_ros.dla.intensity import normalise, robust_limits
 from rail_bev_ros.dla.model.blocks import EdgeCode
 from rail_bev_ros.dla.model.losses import LossSettings, Objective, overlap_loss, spatial_loss
-from rail_bev_ros.dla.model.network import RailDlaNet, strongest
+from rail_bev_ros.dla.model.network import RailDlaNet, max_pool
 from rail_bev_ros.dla.model.pyramid import build_pyramid
 from rail_bev_ros.dla.model_file import load_model, save_model
 from rail_bev_ros.dla.segmenter import Segmenter
@@ -72,7 +72,7 @@ def _logit_error(settings, rewrite):
 def test_equal_members_share_their_cells_gradient(sign):
     stage = build_pyramid(terrain(800), COMPACT).stages[-1]
     members = torch.ones(len(stage.owner), 16, requires_grad=True)
-    (sign * strongest(members, stage)).sum().backward()
+    (sign * max_pool(members, stage)).sum().backward()
     assert torch.allclose(members.grad[:, 0], sign / stage.starts.diff()[stage.owner])
 
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
-import plain_recordings as plain
+import plain_recordings
 import pytest
 from straight_line import Oracle, track
 
@@ -135,9 +135,9 @@ def test_the_sweep_runs_the_network_once_for_each_input():
 
     def detector(frame):
         seen.append(frame)
-        return Oracle(boxes=[plain.PERSON] * (frame.image is not None))(frame)
+        return Oracle(boxes=[plain_recordings.PERSON] * (frame.image is not None))(frame)
 
-    samples = [Sample("", plain.frame(seed), plain.LABELS) for seed in range(2)]
+    samples = [Sample("", plain_recordings.frame(seed), plain_recordings.LABELS) for seed in range(2)]
     metrics = evaluate(samples, OnboardSettings(), sweep=True, detector=detector).metrics()
     assert len(seen) == 2 * 7 and (metrics["mAP"], metrics["rail_iou"], metrics["RA_mAP"]) == (1, 1, 1)
     assert [row["mAP"] for row in metrics["ablation"].values()] == [0, 1, 1, 1]
@@ -145,7 +145,7 @@ def test_the_sweep_runs_the_network_once_for_each_input():
 
 
 def test_the_spoilers_do_what_they_say():
-    frame, rng = plain.frame(), np.random.default_rng(0)
+    frame, rng = plain_recordings.frame(), np.random.default_rng(0)
     turned = variants.miscalibrated(frame, rng, 2).camera.pose
     assert np.degrees(np.arccos(turned[:3, 2] @ frame.camera.pose[:3, 2])) == pytest.approx(2)
     assert len(variants.half_the_points(frame, rng).points) == pytest.approx(len(frame.points) / 2, rel=0.03)
@@ -155,7 +155,7 @@ def test_the_spoilers_do_what_they_say():
         ((f.points[:, 0] > 140).sum() for f in (fog, frame)),
     )
     assert next(near) > 0.98 * next(near) and next(far) < 0.1 * next(far)
-    assert fog.image.std() < frame.image.std() / 2 and (frame.points == plain.points()).all()
+    assert fog.image.std() < frame.image.std() / 2 and (frame.points == plain_recordings.points()).all()
 
 
 def test_names_stay_text_and_the_page_needs_no_other_file(tmp_path):

@@ -12,7 +12,7 @@ from rail_bev_ros.sim.capture import capture
 from rail_bev_ros.sim.rigs import osdar23_rig
 from rail_bev_ros.sim.scene import build_scene
 from rail_bev_ros.sim.spec import Placed, SceneSpec
-from rail_bev_ros.sources.osdar23 import sequences as osdar23
+from rail_bev_ros.sources.osdar23 import sequences
 from rail_bev_ros.sources.osdar23.labels import SPLITS
 from rail_bev_ros.sources.readings import SourceOptions
 
@@ -53,8 +53,8 @@ def test_every_lidar_ends_on_one_intensity_scale(tmp_path, simulated):
 
 
 def test_text_is_parsed_once_until_it_changes(tmp_path, simulated, monkeypatch):
-    folder, parsed, read_cloud = write_sequence(tmp_path, [simulated]), [], osdar23.read_cloud
-    monkeypatch.setattr(osdar23, "read_cloud", lambda *args: parsed.append(args) or read_cloud(*args))
+    folder, parsed, read_cloud = write_sequence(tmp_path, [simulated]), [], sequences.read_cloud
+    monkeypatch.setattr(sequences, "read_cloud", lambda *args: parsed.append(args) or read_cloud(*args))
     data = LabelledFrames([folder])
     assert (data[0][0].points == data[0][0].points).all() and len(parsed) == 1
     next((tmp_path / "cache").rglob("*.npy")).write_bytes(b"damaged")
@@ -88,7 +88,8 @@ def test_classes_can_be_mapped_otherwise(tmp_path, simulated):
 def test_splits_go_by_sequence_number(tmp_path):
     def numbers(*args, **options):
         return {
-            file.parent.name.rpartition("_")[2] for file in osdar23.find_sequences(tmp_path, *args, **options)
+            file.parent.name.rpartition("_")[2]
+            for file in sequences.find_sequences(tmp_path, *args, **options)
         }
 
     for number in " ".join(SPLITS.values()).split():

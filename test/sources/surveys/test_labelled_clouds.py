@@ -22,8 +22,8 @@ from rail_bev_ros.evaluation.segmentation import evaluate_labelled, write_submis
 from rail_bev_ros.sources.surveys import rail3d, whu
 from rail_bev_ros.sources.surveys.class_tables import read_class_table
 from rail_bev_ros.sources.surveys.labelled_clouds import open_labelled
-from rail_bev_ros.training.dla import task as dla
-from rail_bev_ros.training.dla.crops import CropSettings, Scan, ScanPool
+from rail_bev_ros.training.dla.crops import CropSettings, ScanPool, TrainingCloud
+from rail_bev_ros.training.dla.task import Recipe, customised, preset_recipe, recipe_for
 
 TINY = ["network.widths=[16,16,32,32]", "network.context_width=32", "network.depths=[1,1,1,0]"]
 TINY += ["network.refine_depths=[0,0,0,0]", "crops.points=600", "crops.per_batch=2"]
@@ -44,7 +44,7 @@ def write_tile(path, field="scalar_Classification", values=(1, 4, 2), seed=0):
 
 
 def constant_model(path, classes, answer):
-    network = RailDlaNet(dla.customised(dla.preset_recipe("compact"), None, TINY).network, classes)
+    network = RailDlaNet(customised(preset_recipe("compact"), None, TINY).network, classes)
     network.head.classify.bias.data[[kind.name for kind in classes].index(answer)] = 100
     save_model(path, network)
     return path
@@ -134,7 +134,7 @@ def test_crops_are_the_nearest_points_with_their_labels():
     points = terrain(3000)
     pool = ScanPool(CropSettings(500, 3, rare_centres=1, scale=0, jitter_m=0), 4, np.random.default_rng(0))
     points[:, 3] = labels = torch.arange(len(points)) % 7
-    pool.add(Scan(points, labels.byte()))
+    pool.add(TrainingCloud(points, labels.byte()))
     cut, cut_labels, crop = pool.batch()
     assert crop.bincount().tolist() == [500] * 3 and torch.equal(cut[:, 3], cut_labels.float())
     assert cut[crop == 0, :2].std(0).max() < 0.7 * points[:, 0].std()
@@ -171,11 +171,11 @@ def test_the_saved_recipe_reads_back_and_bad_changes_are_named(tmp_path):
         "small",
         changes=[*TINY, "loss.spatial=0"],
     )
-    recipe = dla.customised(dla.Recipe(), tmp_path / "run/recipe.yaml", [])
-    assert recipe == dla.customised(dla.recipe_for(PRESETS["small"]), None, [*TINY, "loss.spatial=0"])
+    recipe = customised(Recipe(), tmp_path / "run/recipe.yaml", [])
+    assert recipe == customised(recipe_for(PRESETS["small"]), None, [*TINY, "loss.spatial=0"])
     for change in ("neighbours=8", "crops.points=many", "loss.spatial", "network.grids_m=[1"):
         with pytest.raises(InputError, match=change.split("=")[0]):
-            dla.customised(recipe, None, [change])
+            customised(recipe, None, [change])
 
 
 def test_whu_is_scored_in_our_classes_and_submitted_in_its_own(tmp_path):

@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 from rail_bev_ros.benchmarks.bev.centerpoint import CenterPointPillar, baseline_losses
 from rail_bev_ros.bev.losses.detection import rail_bev_losses
-from rail_bev_ros.bev.losses.silhouettes import Memory
+from rail_bev_ros.bev.losses.silhouettes import ReplayBuffer
 from rail_bev_ros.bev.losses.targets import PADDING, STATION_X_M, Batch
 from rail_bev_ros.bev.runtime.model_file import load_for_training
 from rail_bev_ros.cli.main import app
@@ -67,7 +67,7 @@ def test_unlabelled_track_is_not_taught_to_be_empty(samples):
     network = load_for_training(None).eval()
     with torch.no_grad():
         whole, partial = (
-            rail_bev_losses(network, example(frame, Labels([], [], partial=flag)), False, Memory())
+            rail_bev_losses(network, example(frame, Labels([], [], partial=flag)), False, ReplayBuffer())
             for flag in (False, True)
         )
     assert whole["presence"] > 1 and whole["sight"] > 1

@@ -89,7 +89,7 @@ def draw_actors(rng: np.random.Generator, layout: Layout) -> list[Actor]:
         *_rolling_stock(rng, layout),
         *_traffic(rng, layout),
         *_crowd(rng, layout),
-        *_strays(rng, layout),
+        *_scattered(rng, layout),
     ]
     actors = [_placed(rng, placed) for placed in spec.placed]
     taken = [_footprint(actor) for actor in actors]
@@ -178,17 +178,17 @@ def _traffic(rng: np.random.Generator, layout: Layout) -> list[Actor]:
     ]
 
 
-def _strays(rng: np.random.Generator, layout: Layout) -> list[Actor]:
-    strays = []
+def _scattered(rng: np.random.Generator, layout: Layout) -> list[Actor]:
+    actors = []
     for s in _ahead(rng, layout, 5):
         d = rng.uniform(-1.6, 1.6) if rng.random() < 0.2 else _anywhere(rng, layout, s, 1.5)
-        strays.append(replace(_make(rng, rng.choice(_OBSTACLES)), s=s, d=d, yaw=rng.uniform(-np.pi, np.pi)))
+        actors.append(replace(_make(rng, rng.choice(_OBSTACLES)), s=s, d=d, yaw=rng.uniform(-np.pi, np.pi)))
     for s in _ahead(rng, layout, 4 * layout.spec.street):
         d, yaw = _anywhere(rng, layout, s, 8), rng.uniform(-np.pi, np.pi)
-        strays += [
+        actors += [
             replace(_make(rng, "bicycle"), s=s + 1.2 * i, d=d, yaw=yaw) for i in range(rng.integers(1, 4))
         ]
-    return strays
+    return actors
 
 
 def _rolling_stock(rng: np.random.Generator, layout: Layout) -> list[Actor]:

@@ -33,7 +33,7 @@ class Hits:
         return self.surface[:, Surface._fields.index(field)]
 
 
-class Stage:
+class RayCaster:
     """Solids as a beam of one divergence meets them, from anywhere along `path` (V, 3).
 
     A diverging beam makes far things look thicker, and passes thin ones by chance.

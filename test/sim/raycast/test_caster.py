@@ -3,8 +3,8 @@ import pytest
 import torch
 
 from rail_bev_ros.geometry.classes import RailClass
+from rail_bev_ros.sim.raycast.caster import RayCaster
 from rail_bev_ros.sim.raycast.solids import Builder, Shape, Surface
-from rail_bev_ros.sim.raycast.stage import Stage
 
 PLAIN = Surface(RailClass.BUILDING, 0.3, 0.5, 0.5, 0.5)
 
@@ -14,7 +14,7 @@ def cast(builder, directions, origin=(0, 0, 0)):
         torch.tensor(np.array(values), dtype=torch.float32) for values in (directions, origin)
     )
     origins = origins.view(-1, 3)
-    return Stage(builder.solids(), origins.numpy()).cast(
+    return RayCaster(builder.solids(), origins.numpy()).cast(
         origins, torch.nn.functional.normalize(directions, dim=1), torch.Generator().manual_seed(0)
     )
 
