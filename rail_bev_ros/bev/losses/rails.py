@@ -77,7 +77,7 @@ def _choose(
 ) -> tuple[Tensor, Tensor]:
     """The losses of one choice per station (B, S, choices), each `apart` from the truth by so many choices.
 
-    The best-scored choice is fitted even when it is wrong, so that its predicted error covers that mistake too.
+    The best-scored choice is fitted even when it is wrong, so that its predicted error covers that mistake.
     """
     share, chosen = (1 - apart).clamp(min=0), logits == logits.amax(2, keepdim=True)
     choice = weighted_mean(-(share * logits.log_softmax(2)).sum(2), weight)
