@@ -5,8 +5,7 @@ from collections.abc import Iterable
 from itertools import groupby
 from pathlib import Path
 
-import yaml
-
+from rail_bev_ros.io.parameter_files import yaml_value
 from rail_bev_ros.mapping.settings import MapSettings
 from rail_bev_ros.nodes.onboard.settings import NodeOnly
 from rail_bev_ros.nodes.segmentation.job_queue import Places, Request
@@ -44,7 +43,7 @@ def current_texts() -> dict[Path, str]:
 def table(settings: Iterable[Parameter]) -> str:
     rows = ["| Setting | Default | Range | Meaning |", "|---|---|---|---|"]
     for setting in settings:
-        default = "" if setting.value in (None, "", ()) else f"`{as_yaml(setting.value)}`"
+        default = "" if setting.value in (None, "", ()) else f"`{yaml_value(setting.value)}`"
         rows.append(f"| `{setting.name}` | {default} | {setting.limits} | {setting.doc} |")
     return "\n".join(rows) + "\n"
 
@@ -56,13 +55,9 @@ def parameter_file(settings: Iterable[Parameter]) -> str:
         indent = " " * (6 if group else 4)
         for setting in members:
             name, unset = setting.name.rpartition(".")[2], setting.value == ()
-            value = as_yaml(setting.field.examples[0] if unset else setting.value)
+            value = yaml_value(setting.field.examples[0] if unset else setting.value)
             lines += [f"{indent}# {setting.doc}", f"{indent}{'# ' * unset}{name}: {value}"]
     return "\n".join(lines) + "\n"
-
-
-def as_yaml(value: object) -> str:
-    return yaml.safe_dump([value], default_flow_style=True).strip()[1:-1]
 
 
 if __name__ == "__main__":

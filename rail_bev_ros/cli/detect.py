@@ -10,6 +10,7 @@ import typer
 from rail_bev_ros.cli import options
 from rail_bev_ros.cli.terminal import counted
 from rail_bev_ros.errors import InputError
+from rail_bev_ros.io.outputs import DETECT, claim_folder, replacing
 from rail_bev_ros.io.parameter_files import parameter_file_text
 from rail_bev_ros.parameters import flatten
 
@@ -45,7 +46,7 @@ def detect(
     render: Annotated[bool, typer.Option(help="Draw a picture, or a video of several frames.")] = True,
 ) -> None:
     """Find the rails, the obstacles and the clear distance in stored data."""
-    from rail_bev_ros.io.atomic import atomic_directory
+    claim_folder(out, DETECT)
     from rail_bev_ros.onboard.recordings import open_recordings, perceive, result_line
     from rail_bev_ros.sources.readings import SourceOptions
     from rail_bev_ros.viz.film import write_film
@@ -68,7 +69,7 @@ def detect(
     faults: Counter[str] = Counter()
     warnings: Counter[str] = Counter()
     with (
-        atomic_directory(out) as staged,
+        replacing(out, DETECT) as staged,
         (staged / RESULTS).open("w", encoding="utf-8") as lines,
         write_film(staged / film, settings, rate or 10.0) if render else nullcontext() as add_picture,
     ):
@@ -82,8 +83,6 @@ def detect(
         if faults.total() == states.total():
             raise InputError(next(iter(faults), f"{source}: holds no frames"))
         (staged / SETTINGS).write_text(parameter_file_text(flatten(settings)), "utf-8")
-    for stale in {PICTURE, VIDEO} - ({film} if render else set()):
-        (out / stale).unlink(missing_ok=True)
 
     report_notes([*faults.items(), *warnings.most_common()])
     status, counts = result.status, ", ".join(f"{count:,} {state}" for state, count in states.most_common())

@@ -12,6 +12,7 @@ from rail_bev_ros.cli.detect import report_notes
 from rail_bev_ros.cli.options import given
 from rail_bev_ros.cli.terminal import counted
 from rail_bev_ros.errors import InputError
+from rail_bev_ros.io.outputs import EVALUATE, SUBMISSION, claim_folder
 
 if TYPE_CHECKING:
     from rail_bev_ros.evaluation.onboard import Evaluation
@@ -68,12 +69,15 @@ def evaluate(
     """Score either network on labelled data, and write metrics.json and report.html."""
     if str(source) != SIMULATED and not source.exists():
         raise InputError(f"{source}: no such file or folder")
+    claim_folder(out, SUBMISSION if submission else EVALUATE)
     if (network or (Network.BEV if labels else _network_for(source))) == Network.DLA:
         if sweep:
             raise InputError(
                 f"{source}: --sweep is for the onboard network, and this holds no ground truth for it"
             )
         return _evaluate_clouds(source, out, model, device or "auto", split, classes, frames, submission)
+    if submission:
+        raise InputError(f"{source}: --submission is for WHU-Railway3D's clouds")
     from rail_bev_ros.evaluation.reports.onboard import write_evaluation
     from rail_bev_ros.sources.readings import SourceOptions
 

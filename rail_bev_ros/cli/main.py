@@ -52,5 +52,7 @@ bench.command("scale")(bench_scale)
 def main() -> None:
     try:
         app()
-    except (InputError, OSError) as error:
+    except InputError as error:
         sys.exit(f"rail-bev: {error}")
+    except OSError as error:
+        sys.exit(f"rail-bev: {error.filename}: {error.strerror}" if error.filename else f"rail-bev: {error}")

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from rail_bev_ros.io.outputs import FIGURES, claim_file
 from rail_bev_ros.io.parameter_files import read_parameter_file
 from rail_bev_ros.mapping.settings import SegmentSettings
 from rail_bev_ros.onboard.settings import OnboardSettings, choose_node, load_settings
@@ -25,9 +26,15 @@ def option_for(model: type[Settings], name: str, *flags: str, **display: Any) ->
     return Option(*flags, help=text, show_default=default, **display)
 
 
+def _claim_figures(path: Path | None) -> Path | None:
+    if path:
+        claim_file(path, FIGURES)
+    return path
+
+
 Out = Annotated[Path, Option(help="Folder for the results.")]
 ResumableOut = Annotated[Path, Option(help="Folder for the results. Run again with the same one to resume.")]
-Figures = Annotated[Path | None, Option(help="JSON file for the figures.")]
+Figures = Annotated[Path | None, Option(help="JSON file for the figures.", callback=_claim_figures)]
 Model = Annotated[Path | None, option_for(SegmentSettings, "model")]
 Device = Annotated[str, option_for(SegmentSettings, "device")]
 # For commands whose parameter file may name the device.

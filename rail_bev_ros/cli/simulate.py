@@ -9,6 +9,7 @@ from typer import Option
 from rail_bev_ros.cli import options
 from rail_bev_ros.cli.options import given, option_for
 from rail_bev_ros.cli.terminal import counted, progress_bar
+from rail_bev_ros.io.outputs import SURVEY, claim_folder
 from rail_bev_ros.sources.simulated.settings import RunSettings
 
 simulate = typer.Typer(help="Write simulated data with ground truth.", no_args_is_help=True)
@@ -60,6 +61,7 @@ def survey(
     noise: Annotated[float | None, Option(help="Range noise in metres; 0.005 by default.")] = None,
 ) -> None:
     """Georeferenced LAZ tiles with a true class per point, and the true tracks, masts and wires."""
+    claim_folder(out, SURVEY)
     from rail_bev_ros.sim.surveys.survey import SurveySpec, simulate_survey
     from rail_bev_ros.sources.simulated.survey_export import export_survey
 

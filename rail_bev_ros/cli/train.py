@@ -8,8 +8,12 @@ from typer import Argument, Option, Typer
 
 from rail_bev_ros.cli.options import Device, Node, onboard_settings
 from rail_bev_ros.errors import InputError
+from rail_bev_ros.io import outputs
+from rail_bev_ros.io.faults import writing
 
 train = Typer(help="Train or fine-tune a network.", no_args_is_help=True)
+
+MODEL_SUFFIXES = (".pt", ".pth", ".ts", ".torchscript")
 
 
 @train.command("bev")
@@ -42,6 +46,10 @@ def train_bev(
     seed: Annotated[int, Option(min=0, max=1_000_000)] = 0,
 ) -> None:
     """Train or fine-tune Rail-BEV, the onboard network. Run the same command again to resume."""
+    names = stages.replace(" ", "").split(",") if stages else ["lidar" if data else "simulation", "fusion"]
+    outputs.claim_folder(out, outputs.TRAIN_BEV)
+    for stage in names:
+        outputs.claim_folder(out / stage, outputs.TRAIN_BEV_STAGE)
     from rail_bev_ros.bev.runtime.model_file import load_for_training
     from rail_bev_ros.devices import choose_device
     from rail_bev_ros.onboard.recordings import LabelledFrames
@@ -69,13 +77,9 @@ def train_bev(
         cuda_graph=cuda_graph,
     )
     frozen = start != "scratch" and fed.frames_per_step(choose_device(device)) < FEWEST_FOR_NORMS
-    model = train_in_stages(
-        network,
-        stages.replace(" ", "").split(",") if stages else ["lidar" if data else "simulation", "fusion"],
-        fed,
-        LoopSettings(out, steps, minutes, rate, frozen_norms=frozen, device=device, seed=seed),
-    )
-    print(model)
+    loop = LoopSettings(out, steps, minutes, rate, frozen_norms=frozen, device=device, seed=seed)
+    with writing(out):
+        print(train_in_stages(network, names, fed, loop))
 
 
 def export(
@@ -83,6 +87,8 @@ def export(
     out: Annotated[Path, Option(help="The model file to write.")],
 ) -> None:
     """Write a run's newest weights as one file in this release's format: TorchScript for Rail-BEV."""
+    if out.suffix.lower() not in MODEL_SUFFIXES:
+        raise InputError(f"{out}: export cannot write this format; it writes PyTorch files, named *.pt")
     from rail_bev_ros.bev.runtime import model_file as bev
     from rail_bev_ros.dla import model_file as dla
 
@@ -92,9 +98,10 @@ def export(
             f"{source}: holds no rail_bev.pt or rail_dla.pt; training writes one at each checkpoint"
         )
     newest = max(models, key=lambda path: path.stat().st_mtime)
-    out.parent.mkdir(parents=True, exist_ok=True)
     if bev.is_rail_bev(newest):
+        outputs.claim_file(out, outputs.BEV_MODEL)
         bev.save_model(bev.load_for_training(newest), out)
     else:
+        outputs.claim_file(out, outputs.DLA_MODEL)
         dla.save_model(out, dla.load_model(newest))
     print(out)

@@ -7,6 +7,8 @@ from typer import Argument, Option
 
 from rail_bev_ros.cli.options import Device
 from rail_bev_ros.errors import InputError
+from rail_bev_ros.io.faults import writing
+from rail_bev_ros.io.outputs import TRAIN_DLA, claim_folder
 
 
 def train_dla(
@@ -39,6 +41,7 @@ def train_dla(
         raise InputError("--preset and --from exclude each other: a model file brings its own shape")
     if data is None and (epochs or classes or split):
         raise InputError("--epochs, --classes and --split need a folder of labelled clouds")
+    claim_folder(out, TRAIN_DLA)
     from rail_bev_ros.devices import choose_device
     from rail_bev_ros.dla.model_file import load_model
     from rail_bev_ros.sources.surveys.labelled_clouds import open_labelled
@@ -71,5 +74,6 @@ def train_dla(
         device=device,
         seed=seed,
     )
-    taken = train(dla.SegmentationTask(recipe, source, trained), settings)
+    with writing(out):
+        taken = train(dla.SegmentationTask(recipe, source, trained), settings)
     print(f"{out / dla.MODEL_FILE}: {taken} steps")

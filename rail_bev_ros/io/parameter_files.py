@@ -1,7 +1,9 @@
-"""ROS 2 parameter files: what one gives to a node, and writing one."""
+"""ROS 2 parameter files: what one gives to a node, and writing or changing one."""
 
+import math
 import re
 from collections.abc import Iterator, Mapping
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -48,8 +50,58 @@ def full_name(*parts: str) -> str:
 
 def parameter_file_text(values: Mapping[str, Any], node: str = EVERY_NODE) -> str:
     """A parameter file with one section. Empty lists are left out, since ROS cannot read them."""
-    kept = {k: list(v) if isinstance(v, tuple) else v for k, v in values.items() if v not in ((), [])}
-    return yaml.safe_dump({node: {_PARAMETERS: kept}}, default_flow_style=None, sort_keys=False)
+    kept = {name: value for name, value in values.items() if value not in ((), [])}
+    lines = (f"    {name}: {yaml_value(value)}\n" for name, value in kept.items())
+    return f"{node}:\n  {_PARAMETERS}:\n{''.join(lines)}"
+
+
+def yaml_value(value: object) -> str:
+    """On one line."""
+    return yaml.safe_dump([value], default_flow_style=True, width=math.inf).strip()[1:-1]
+
+
+def with_numbers(text: bytes, node: str, name: str, numbers: list[float]) -> bytes:
+    """A parameter file's bytes with one list set for one node. Every other byte stays as it is."""
+    expected = _sections(text)
+    expected.setdefault(node, {})[name] = numbers
+    encoding = yaml.SafeLoader(text).encoding
+    source = text.decode(encoding)
+    newline = "\r\n" if "\r\n" in source else "\n"
+    for start, end, new in sorted(_edits(source, node, name, numbers), reverse=True):
+        source = source[:start] + new.replace("\n", newline) + source[end:]
+    changed = _sections(text := source.encode(encoding))
+    if changed != expected or _values_for(changed, node)[name] != numbers:
+        raise InputError(f"{name} cannot be set for {node} alone: an alias or a later section shares it")
+    return text
+
+
+def _edits(source: str, node: str, name: str, numbers: list[float]) -> list[tuple[int, int, str]]:
+    """The spans of text to replace, each with its new text."""
+    tree = yaml.compose(source, yaml.SafeLoader)
+    parts = list(_walk(tree, ())) if tree else []
+    plain = not any(_PARAMETERS in keys for keys, _ in parts)
+    own = [(keys, _place(keys)[1], part) for keys, part in parts if _place(keys)[0] == node]
+    if lists := [part for _, found, part in own if found == name]:
+        # Number by number where there are some, which keeps the comments between them.
+        pairs = (zip(part.value, numbers, strict=True) if part.value else [(part, numbers)] for part in lists)
+        return [(old.start_mark.index, old.end_mark.index, str(new)) for old, new in chain(*pairs)]
+    groups = {
+        found: part
+        for keys, found, part in own
+        if isinstance(part, yaml.MappingNode) and (f".{name}".startswith(f".{found}.") or not found)
+        if plain or found or _PARAMETERS in keys
+    }
+    if not groups:
+        return [(len(source), len(source), "\n" + parameter_file_text({name: numbers}, node))]
+    prefix = max(groups, key=len)
+    group = last = groups[prefix]
+    entry = f"{name.removeprefix(f'{prefix}.')}: {numbers}"
+    if group.flow_style:
+        return [(group.start_mark.index + 1, group.start_mark.index + 1, entry + ", " * bool(group.value))]
+    while isinstance(last, yaml.CollectionNode) and not last.flow_style:
+        last = last.value[-1][1] if isinstance(last, yaml.MappingNode) else last.value[-1]
+    end = last.end_mark.index + len(re.split("[\r\n]", source[last.end_mark.index :])[0])
+    return [(end, end, "\n" + " " * group.value[0][0].start_mark.column + entry)]
 
 
 def _values_for(sections: Sections, node: str) -> dict[str, Any]:

@@ -1,14 +1,19 @@
 """Building a map from cloud files or a bag, and writing everything that belongs to it."""
 
+import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
+import pyogrio
 
 from rail_bev_ros.errors import InputError
 from rail_bev_ros.geometry.classes import RailClass
 from rail_bev_ros.geometry.profiles import choose_profile
+from rail_bev_ros.io.atomic import move_files
+from rail_bev_ros.io.faults import blame, writing
+from rail_bev_ros.io.outputs import LABELLED_CLOUD, MAP, bears, claim_file, claim_folder
 from rail_bev_ros.io.ros.bags import is_bag
 from rail_bev_ros.mapping.export.geopackage import write_geopackage
 from rail_bev_ros.mapping.export.plan import draw_plan
@@ -48,11 +53,19 @@ def build_map(
     bags = [path for path in inputs if is_bag(path)]
     if bags and (len(inputs) > 1 or settings.keep_classes):
         raise InputError(f"{bags[0]}: a bag is mapped on its own, and has no classes to keep")
+    sources = bags or list_clouds(inputs)
+    if bags:
+        targets = {bags[0]: out / f"{bags[0].resolve().stem}.laz"}
+        claim_file(targets[bags[0]], LABELLED_CLOUD)
+    else:
+        targets = {} if settings.keep_classes else output_paths(sources, out)
+    claim_folder(out, MAP)
+    _refuse_other_clouds(out, [*sources, *targets.values()])
     with open_job(inputs, out, progress, cancelled) as job:
         if settings.keep_classes:
-            segmented, survey, notes = _as_labelled(list_clouds(inputs), settings, job)
+            segmented, survey, notes = _as_labelled(sources, settings, job)
         else:
-            segmented, survey, notes = _segmented(inputs, bool(bags), out, settings, job)
+            segmented, survey, notes = _segmented(targets, bool(bags), settings, job)
         if not survey.clouds:
             raise InputError((segmented.failures or [f"{inputs[0]}: holds no finite point"])[0])
         frame = survey.clouds[0].store.frame
@@ -60,19 +73,37 @@ def build_map(
         line = map_line(survey, settings, job)
         plan = draw_plan(segmented.preview, line)
         left_out = [f"Left out: {failure}." for failure in segmented.failures]
-        used = {"profile": settings.profile, "margin_m": str(settings.margin_m)}
-        write_geopackage(job.scratch / "map.gpkg", line, frame, used)
-        (job.scratch / "plan.png").write_bytes(cv2.imencode(".png", plan)[1].data)
-        write_summary(job.scratch / "report.html", line, plan, settings, notes + left_out)
-        for name in ("plan.png", "report.html", "map.gpkg"):
-            (job.scratch / name).replace(out / name)
+        clouds = json.dumps([str(path.relative_to(out)) for path in segmented.outputs])
+        used = {"profile": settings.profile, "margin_m": str(settings.margin_m), "clouds": clouds}
+        (staged := job.scratch / "map").mkdir()
+        with writing(staged, out):
+            write_geopackage(staged / "map.gpkg", line, frame, used)
+            (staged / "plan.png").write_bytes(cv2.imencode(".png", plan)[1].data)
+            write_summary(staged / "report.html", line, plan, settings, notes + left_out)
+        claim_folder(out, MAP)
+        move_files(staged, out)
     return Built(segmented, line, notes)
 
 
+def _refuse_other_clouds(out: Path, own: list[Path]) -> None:
+    """Segmented clouds that are no part of this map would be taken for part of it."""
+    found = set(out.glob("*"))
+    if bears(earlier := out / "map.gpkg", MAP["map.gpkg"]):  # It lists its clouds, which may lie in folders.
+        with blame(earlier):
+            recorded = pyogrio.read_info(earlier, "tracks")["dataset_metadata"]
+        found |= {out / name for name in json.loads(recorded.get("clouds", "[]"))}
+    ours = {path.resolve() for path in own}
+    for path in sorted(found):
+        if path.resolve() not in ours and bears(path, LABELLED_CLOUD):
+            raise InputError(
+                f"{path}: is no part of this map, and a folder holds one map; move it or write elsewhere"
+            )
+
+
 def _segmented(
-    inputs: list[Path], from_bag: bool, out: Path, settings: MapSettings, job: Job
+    targets: dict[Path, Path], from_bag: bool, settings: MapSettings, job: Job
 ) -> tuple[Segmented, Survey, list[str]]:
-    targets, notes = {} if from_bag else output_paths(list_clouds(inputs), out), []
+    notes = []
     with open_labeller(settings.segment) as labeller:
         for kind in (RailClass.GROUND, RailClass.RAIL):
             if labeller.needs.classes.get(kind, "").lower() != kind.name.lower():
@@ -80,8 +111,9 @@ def _segmented(
         if from_bag:
             from rail_bev_ros.mapping.accumulation import accumulate
 
-            cloud, note = accumulate(inputs[0], settings, job)
-            targets, notes = {cloud: out / f"{inputs[0].resolve().stem}.laz"}, [note]
+            [(bag, target)] = targets.items()
+            cloud, note = accumulate(bag, settings, job)
+            targets, notes = {cloud: target}, [note]
         stores, failures = _read(list(targets), settings, job)
         return *segment_stores(stores, failures, targets, labeller, settings.segment, job), notes
 

@@ -7,6 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from rail_bev_ros.errors import InputError
+from rail_bev_ros.io.atomic import move_files
+from rail_bev_ros.io.faults import DiskFull, writing
+from rail_bev_ros.io.outputs import LABELLED_CLOUD, claim_file
 from rail_bev_ros.io.writing.labelled import labelled_file
 from rail_bev_ros.mapping.export.preview import Preview, preview_of
 from rail_bev_ros.mapping.settings import SegmentSettings
@@ -64,6 +67,8 @@ def segment_stores(
             target, classes = targets[cloud.store.stream.path], labeller.needs.classes
             _write_cloud(cloud, target, classes, settings, job, lambda count: advance(WRITING_SHARE * count))
             written.append(cloud)
+        except DiskFull:
+            raise
         except InputError as error:
             failures.append(str(error))
 
@@ -96,8 +101,12 @@ def _write_cloud(
         return output.label(records, *cloud.chunk(index * settings.chunk_points, len(records)))
 
     # Staged in the job's own folder, which a resumed job empties: a kill leaves no litter among the outputs.
-    staged = job.scratch / f"partial-{cloud.file.stem}{target.suffix}"
-    output.write(staged, in_background(label, enumerate(stream.chunks(settings.chunk_points))))
-    target.parent.mkdir(parents=True, exist_ok=True)
-    staged.replace(target)
+    staged = job.scratch / f"partial-{cloud.file.stem}"
+    staged.mkdir(exist_ok=True)
+    with writing(staged, target.parent):
+        output.write(
+            staged / target.name, in_background(label, enumerate(stream.chunks(settings.chunk_points)))
+        )
+    claim_file(target, LABELLED_CLOUD)  # Hours may have passed since the job's start.
+    move_files(staged, target.parent)
     receipt.write_text(digest(fingerprint(target)))

@@ -146,7 +146,8 @@ def choose_node(path: Path, asked: str | None = None) -> str:
     onboard = [
         section
         for section, values in sections.items()
-        if not section.endswith("/segmentation") and groups & {name.partition(".")[0] for name in values}
+        if section == EVERY_NODE
+        or (not section.endswith("/segmentation") and groups & {name.partition(".")[0] for name in values})
     ] or list(sections)
     nodes = [one for one in onboard if not any(matches(one, other) for other in onboard if other != one)]
     if asked:

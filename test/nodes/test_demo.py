@@ -1,9 +1,12 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import cv2
 import pytest
+
+from rail_bev_ros.io.outputs import DEMO, claim_folder
 
 
 def test_the_demo_films_the_person_that_the_node_found(ros, tmp_path):
@@ -14,3 +17,6 @@ def test_the_demo_films_the_person_that_the_node_found(ros, tmp_path):
     assert [result["status"]["clear_m"] for result in results] == pytest.approx([32.4, 31.2, 30], abs=1)
     assert cv2.VideoCapture(str(tmp_path / "demo.mp4")).get(cv2.CAP_PROP_FRAME_COUNT) == 3
     assert cv2.imread(str(tmp_path / "demo.jpg")).std() > 20
+    assert set(claim_folder(tmp_path, DEMO)) == set(filter(Path.is_file, tmp_path.rglob("*"))), (
+        "it can run again"
+    )

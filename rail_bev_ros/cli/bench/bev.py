@@ -10,6 +10,8 @@ from rich.table import Table
 from rail_bev_ros.cli.options import Device, Model
 from rail_bev_ros.cli.terminal import counted
 from rail_bev_ros.errors import InputError
+from rail_bev_ros.io.faults import writing
+from rail_bev_ros.io.outputs import BENCH_LEAD, claim_folder
 
 bench = typer.Typer()
 
@@ -83,9 +85,13 @@ def bench_lead(
 
     if (out / "checkpoint.pt").exists():
         raise InputError(f"{out}: holds an earlier run, and curves cannot be resumed; use a new --out")
+    claim_folder(out, BENCH_LEAD)
     comparison = Comparison(
         BevData(batch_size=batch_size, workers=workers), list(simulated_samples(frames, images=False))
     )
-    train(comparison, LoopSettings(out, minutes=minutes, device=device, checkpoint_every_s=minutes * 60 / 3))
+    with writing(out):
+        train(
+            comparison, LoopSettings(out, minutes=minutes, device=device, checkpoint_every_s=minutes * 60 / 3)
+        )
     for name, steps, mean_ap, far_ap in comparison.final():
         print(f"{name}: {steps} steps, mAP {mean_ap:.3f}, pedestrian AP past 100 m {far_ap:.3f}")

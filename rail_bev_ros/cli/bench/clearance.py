@@ -1,7 +1,6 @@
 """`rail-bev bench clearance` and `rail-bev bench soak`."""
 
 import json
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -9,7 +8,7 @@ from rich.console import Console
 from rich.progress import track
 from rich.table import Table
 
-from rail_bev_ros.cli.options import Device, Model
+from rail_bev_ros.cli.options import Device, Figures, Model
 
 if TYPE_CHECKING:
     from rail_bev_ros.benchmarks.clearance.scores import Figure
@@ -22,7 +21,7 @@ def bench_clearance(
     camera: Annotated[bool, typer.Option(help="Give the pipeline the simulated image.")] = True,
     workers: Annotated[int | None, typer.Option(min=0, help="Processes that simulate.")] = None,
     first_seed: Annotated[int | None, typer.Option(min=0, help="Other scenes than the protocol's.")] = None,
-    out: Annotated[Path | None, typer.Option(help="JSON file for the figures and every failure.")] = None,
+    out: Figures = None,
 ) -> None:
     """Measure `blocked` and `clear` on simulated scenes that training never saw."""
     from rail_bev_ros.benchmarks.clearance import scores

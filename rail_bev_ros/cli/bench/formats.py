@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+from rail_bev_ros.io.faults import writing
+
 # Points in a cloud, an image's width and height, and objects in a picture.
 SIZES = {
     "small": (20_000, 640, 480, 10),
@@ -28,7 +30,7 @@ def bench_formats(
 
     typer.echo(f"{'':26}{'size':38}{'ms':>9}  {'beside':16}{'ms':>9}{'ratio':>8}")
     for points, width, height, objects in (SIZES[name] for name in size or SIZES):
-        with tempfile.TemporaryDirectory() as scratch:
+        with tempfile.TemporaryDirectory() as scratch, writing(Path(scratch)):
             folder = Path(scratch)
             for row in chain(
                 speed.cloud_rows(points, folder),

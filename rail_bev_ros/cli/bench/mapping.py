@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from rail_bev_ros.cli.options import Device, Figures, Model, TilePoints, given
+from rail_bev_ros.io.faults import writing
 from rail_bev_ros.mapping.settings import MapSettings, SegmentSettings
 
 
@@ -60,7 +61,7 @@ def bench_scale(
 
     settings = MapSettings(SegmentSettings(**given(model=model, device=device, tile_points=tile_points)))
     section, runs = map_scale.simulated_section(), []
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, writing(Path(scratch)):
         folder, results = Path(scratch) / "in", Path(scratch) / "out"
         # The first, small run only fills the kernels' caches.
         cases = [(0.3, True), *((size, one) for size in millions or (10, 100) for one in (True, False))]

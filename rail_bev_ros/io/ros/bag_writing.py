@@ -11,8 +11,8 @@ from rosbags import interfaces, rosbag2
 
 from rail_bev_ros.errors import InputError
 from rail_bev_ros.geometry.cameras import Camera
-from rail_bev_ros.io.atomic import atomic_directory
 from rail_bev_ros.io.images import compress_pixels
+from rail_bev_ros.io.outputs import bag_outputs, bears, replacing
 from rail_bev_ros.io.ros import bags, messages
 from rail_bev_ros.io.ros.transforms import TRAIN_FRAME
 
@@ -108,13 +108,13 @@ class BagWriter:
 def write_bag(folder: Path, storage: str = "mcap") -> Iterator[BagWriter]:
     """Write a bag that appears in `folder` when the block ends. It replaces no bag but one written here."""
     folder = Path(folder)
-    metadata = folder / "metadata.yaml"
-    ours = metadata.is_file() and f"written_by: {WRITTEN_BY}" in metadata.read_text(errors="replace")
+    outputs = bag_outputs(folder.resolve().name)
+    ours = bears(folder / "metadata.yaml", outputs["metadata.yaml"])
     if folder.is_dir() and bags.is_bag(folder) and not ours:
         raise InputError(f"{folder}: already holds a recording; choose another folder")
     if storage not in STORAGES:
         raise InputError(f"storage {storage!r}: expected {' or '.join(STORAGES)}")
-    with atomic_directory(folder) as staged:
+    with replacing(folder, outputs) as staged:
         staged.rmdir()  # The writer insists on making its folder.
         # Version 8 is the newest that every Jazzy release reads.
         writer = rosbag2.Writer(staged, version=8, storage_plugin=STORAGES[storage])

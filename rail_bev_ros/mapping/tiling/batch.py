@@ -7,6 +7,7 @@ from pathlib import Path
 
 from rail_bev_ros.errors import InputError
 from rail_bev_ros.io.clouds import CLOUD_SUFFIXES, cloud_files
+from rail_bev_ros.io.outputs import LABELLED_CLOUD, claim_file
 from rail_bev_ros.io.writing.labelled import labelled_name
 
 
@@ -25,7 +26,10 @@ def list_clouds(inputs: Sequence[Path]) -> list[Path]:
 
 
 def output_paths(paths: Sequence[Path], out: Path) -> dict[Path, Path]:
-    """Each cloud keeps its name. Where two would share one, they keep their folders or their suffixes too."""
+    """Each cloud keeps its name. Where two would share one, they keep their folders or their suffixes too.
+
+    A place that holds an input, or any file but a segmented cloud, is refused.
+    """
     namesakes = defaultdict(list)
     for path in paths:
         namesakes[labelled_name(path).casefold()].append(path)
@@ -44,6 +48,7 @@ def output_paths(paths: Sequence[Path], out: Path) -> dict[Path, Path]:
             raise InputError(
                 f"{sources[_identity(target)]}: would be overwritten; choose another output folder"
             )
+        claim_file(target, LABELLED_CLOUD)
     return targets
 
 

@@ -1,6 +1,5 @@
 """What long jobs share: progress, cancelling, a work folder that survives a kill, and read-ahead."""
 
-import errno
 import hashlib
 import json
 import shutil
@@ -12,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rail_bev_ros.errors import InputError
+from rail_bev_ros.io.faults import writing
 
 FORMAT_VERSION = 1
 Progress = Callable[[str, float], None]
@@ -67,15 +67,12 @@ def open_job(
         raise InputError(f"{job.work}: left by a newer rail-bev; finish the job with that, or delete this")
     resumable = True
     try:
-        shutil.rmtree(job.scratch, ignore_errors=True)
-        job.scratch.mkdir(parents=True)
-        marker.write_text(json.dumps({"format": FORMAT_VERSION}))
-        yield job
+        with writing(job.work):
+            shutil.rmtree(job.scratch, ignore_errors=True)
+            job.scratch.mkdir(parents=True)
+            marker.write_text(json.dumps({"format": FORMAT_VERSION}))
+            yield job
         resumable = False
-    except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            raise InputError(f"{out}: the disk is full; free some space and run again to resume") from error
-        raise
     finally:
         shutil.rmtree(job.scratch, ignore_errors=True)
         if not resumable or all(path == marker for path in job.work.glob("*")):

@@ -9,8 +9,8 @@ from sensor_msgs.msg import Image, PointCloud2
 from std_msgs.msg import String
 
 from rail_bev_ros.geometry.scenes import Frame
-from rail_bev_ros.io.atomic import atomic_directory
 from rail_bev_ros.io.images import compress_pixels
+from rail_bev_ros.io.outputs import DEMO, replacing
 from rail_bev_ros.io.ros.bags import Bag
 from rail_bev_ros.io.ros.messages import decode_cloud, decode_image, stamp_of
 from rail_bev_ros.mapping.tiling.jobs import Progress
@@ -47,7 +47,7 @@ def run_demo(out: Path, frames: int, model: Path | None, progress: Progress) -> 
     keep_local()
     parameters = {**LOCKSTEP, "model": str(model or "")}
     # The node loads its network while the run is simulated.
-    with atomic_directory(out) as staged, NodeProcess("onboard", parameters, INPUTS) as process:
+    with replacing(out, DEMO) as staged, NodeProcess("onboard", parameters, INPUTS) as process:
         bag_export.export_bag(readings(), staged / "bag")
         results: list[Perception] = []
         with write_video(staged / "demo.mp4", RATE_HZ) as add_picture:

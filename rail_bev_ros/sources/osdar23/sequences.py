@@ -149,7 +149,7 @@ class Osdar23Sequence(Recording):
         try:
             with atomic_file(cached) as staged:
                 np.save(staged, points)
-        except OSError:
+        except (OSError, InputError):
             pass  # A full or read-only disk only costs time.
         return points
 

@@ -7,7 +7,7 @@ import laspy
 import numpy as np
 from pyproj import CRS
 
-from rail_bev_ros.io.atomic import atomic_directory
+from rail_bev_ros.io.outputs import SURVEY, replacing
 from rail_bev_ros.sim.surveys.survey import Survey
 
 FORMAT_VERSION = 1
@@ -28,7 +28,7 @@ def export_survey(survey: Survey, folder: Path) -> int:
         "masts": [{"foot": _placed(mast[:3]), "height_m": float(mast[3])} for mast in survey.masts],
         "contact_wires": [_placed(wire) for wire in survey.contact_wires],
     }
-    with atomic_directory(folder) as staged:
+    with replacing(folder, SURVEY) as staged:
         for index in range(count):
             header = laspy.LasHeader(version="1.4", point_format=6)
             header.scales, header.offsets = np.full(3, 0.001), ORIGIN
@@ -43,11 +43,6 @@ def export_survey(survey: Survey, folder: Path) -> int:
                 )
             las.write(staged / f"tile_{index}.laz")
         (staged / "truth.json").write_text(json.dumps(truth))
-    # An earlier, longer survey's tiles would be taken for part of this one.
-    stale = count
-    while (path := folder / f"tile_{stale}.laz").exists():
-        path.unlink()
-        stale += 1
     return count
 
 

@@ -18,6 +18,7 @@ from rail_bev_ros.dla.model.pyramid import build_pyramid
 from rail_bev_ros.dla.model_file import save_model
 from rail_bev_ros.dla.settings import PRESETS, NetworkSettings, PointClass
 from rail_bev_ros.errors import InputError
+from rail_bev_ros.io.atomic import atomic_file
 from rail_bev_ros.io.faults import blame
 from rail_bev_ros.io.parameter_files import read_parameter_file
 from rail_bev_ros.parameters import Settings, flatten, override, setting
@@ -164,6 +165,5 @@ class SegmentationTask:
 
     def save(self, out: Path) -> None:
         save_model(out / MODEL_FILE, self.network)
-        (out / "recipe.yaml").write_text(
-            yaml.safe_dump(flatten(self.recipe), sort_keys=False, default_flow_style=None)
-        )
+        with atomic_file(out / "recipe.yaml") as staged:
+            staged.write_text(yaml.safe_dump(flatten(self.recipe), sort_keys=False, default_flow_style=None))

@@ -125,6 +125,7 @@ def test_fine_tuning_on_a_bag_runs_both_stages_and_exports(tmp_path):
         "--device",
         "cpu",
     )
+    run("train", "bev", tmp_path / "bag", "--out", tmp_path / "run", "--steps", 3, "--workers", 0)  # resumes
     run("export", tmp_path / "run", "--out", tmp_path / "mine.pt")
     shipped, lidar, mine = (
         load_for_training(path) for path in (None, tmp_path / "run/lidar/rail_bev.pt", tmp_path / "mine.pt")
