@@ -1,5 +1,6 @@
 """Times each cloud and image format, bag reading and video, beside the plain library calls."""
 
+import struct
 import timeit
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -11,7 +12,7 @@ from typing import Any, NamedTuple
 import cv2
 import laspy
 import numpy as np
-import pypcd4
+from imagecodecs import lzf_encode
 from plyfile import PlyData, PlyElement
 from rosbags.highlevel import AnyReader
 
@@ -70,7 +71,6 @@ def _coordinates(read: Callable[[Path], Any], path: Path) -> list[np.ndarray]:
 def cloud_rows(count: int, folder: Path) -> Iterator[Row]:
     table, size = _points(count), f"{count:,} points"
     fields = name_columns(table)
-    pcd = pypcd4.PointCloud.from_xyzi_points(table)
     las = laspy.create(point_format=6)
     las.xyz = table[:, :3]
 
@@ -80,19 +80,31 @@ def cloud_rows(count: int, folder: Path) -> Iterator[Row]:
     def ply(path: Path) -> Any:
         return PlyData.read(str(path))["vertex"]
 
-    def pcd_data(path: Path) -> Any:
-        return pypcd4.PointCloud.from_path(path).pc_data
+    def pcd_header(encoding: str) -> str:
+        layout = "FIELDS x y z intensity\nSIZE 4 4 4 4\nTYPE F F F F\nCOUNT 1 1 1 1"
+        return f"VERSION 0.7\n{layout}\nWIDTH {count}\nHEIGHT 1\nPOINTS {count}\nDATA {encoding}\n"
 
+    def compressed(path: Path) -> None:
+        packed = bytes(lzf_encode(table.T.tobytes(), out=2 * table.nbytes))
+        sizes = struct.pack("<II", len(packed), table.nbytes)
+        path.write_bytes(pcd_header("binary_compressed").encode() + sizes + packed)
+
+    ascii_header, binary_header = pcd_header("ascii"), pcd_header("binary").encode()
     element = PlyElement.describe(fields, "vertex")
-    formats: list[tuple[str, Callable[[Path], object], str, Callable[[Path], Any]]] = [
+    formats: list[tuple[str, Callable[[Path], object], str, Callable[[Path], Any] | None]] = [
         (
             "ascii.pcd",
-            partial(text, header=pcd.metadata.compose_header(pypcd4.Encoding.ASCII)),
-            "pypcd4",
-            pcd_data,
+            partial(text, header=ascii_header),
+            "numpy.loadtxt",
+            partial(np.loadtxt, dtype=fields.dtype, skiprows=ascii_header.count("\n")),
         ),
-        ("binary.pcd", partial(pcd.save, encoding=pypcd4.Encoding.BINARY), "pypcd4", pcd_data),
-        ("compressed.pcd", partial(pcd.save, encoding=pypcd4.Encoding.BINARY_COMPRESSED), "pypcd4", pcd_data),
+        (
+            "binary.pcd",
+            lambda path: path.write_bytes(binary_header + table.tobytes()),
+            "numpy.fromfile",
+            partial(np.fromfile, dtype=fields.dtype, offset=len(binary_header)),
+        ),
+        ("compressed.pcd", compressed, "", None),
         ("ascii.ply", partial(text, header=PlyData([element], text=True).header), "plyfile", ply),
         ("binary.ply", lambda path: PlyData([element]).write(str(path)), "plyfile", ply),
         ("cloud.las", las.write, "laspy", laspy.read),
@@ -105,7 +117,7 @@ def cloud_rows(count: int, folder: Path) -> Iterator[Row]:
         path = folder / name
         write(path)
         ours = partial(_coordinates, lambda path: read_cloud(path).fields, path)
-        yield _row(name, size, ours, library, partial(_coordinates, read, path))
+        yield _row(name, size, ours, library, partial(_coordinates, read, path) if read else None)
         path.unlink()
     point_field = bags.message_types().types["sensor_msgs/msg/PointField"]
     encode = partial(messages.encode_cloud, blank_message(bags.CLOUD), fields, point_field)

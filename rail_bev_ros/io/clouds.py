@@ -33,7 +33,9 @@ CLOUD_SUFFIXES = tuple(READERS)
 class Cloud:
     """`fields` is a structured array (N,) of every point as it was stored, non-finite ones too.
 
-    It may be a read-only view of a message or a file, with padding between its fields. `metadata` is what
+    This is the one type that readers give. The package's other point types hold a part of it for one job.
+
+    `fields` may be a read-only view of a message or a file, with padding in it. `metadata` is what
     a writer needs to give the file back; each format's reader lists its keys. Only messages have a `stamp`.
     """
 

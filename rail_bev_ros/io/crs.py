@@ -1,5 +1,6 @@
 """A cloud's coordinate reference system, and the way from it to metres and back."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,9 +16,11 @@ if TYPE_CHECKING:
 # GeoTIFF keys, and the EPSG codes of the units that they may hold.
 MODEL_TYPE, LINEAR_UNITS, VERTICAL_CRS, VERTICAL_UNITS = 1024, 3076, 4096, 4099
 MODEL_PROJECTED = 1
+WKT_RECORD = 2112
 UNIT_M = {9001: 1.0, 9002: 0.3048, 9003: 1200 / 3937}
 # A grid that stretches lengths by more than this (Web Mercator) would misstate the gauge by 3 mm.
 MAX_SCALE_ERROR = 0.002
+_WKT_UNIT = re.compile(r'UNIT[][(\s]+"([^"]*)"[][,\s]+(\d*\.?\d+)')
 
 
 @dataclass(frozen=True)
@@ -101,12 +104,20 @@ def las_georeference(path: Path, header: "laspy.LasHeader") -> Georeference:
     import pyproj
 
     keys = {k.id: k.value_offset for vlr in header.vlrs.get("GeoKeyDirectoryVlr") for k in vlr.geo_keys}
+    records = [*header.vlrs, *(header.evlrs or ())]
+    wkt = next((vlr.string for vlr in records if vlr.record_id == WKT_RECORD and hasattr(vlr, "string")), "")
+    # PROJ stops at a bracket that closes too early, and takes the units after it to be metres.
+    unquoted = re.sub(r'"[^"]*"', "", wkt)
+    sound, crs = unquoted.count("[") == unquoted.count("]"), None
     try:
-        crs = header.parse_crs()
+        crs = header.parse_crs() if sound else None
     except pyproj.exceptions.CRSError:
-        if not keys.keys() & {LINEAR_UNITS}:
-            raise InputError(f"{path}: its CRS record cannot be read, so its units are unknown") from None
-        crs = None
+        sound = False
+    if not sound:
+        if salvaged := _from_damaged_wkt(wkt):
+            return salvaged
+        if LINEAR_UNITS not in keys:
+            raise InputError(f"{path}: its CRS record cannot be read, so its units are unknown")
     # For a user-defined projection laspy answers with the geographic CRS that it is based on.
     if crs is None or (crs.is_geographic and keys.get(MODEL_TYPE) == MODEL_PROJECTED):
         horizontal = UNIT_M.get(keys.get(LINEAR_UNITS, 0), 1.0)
@@ -128,10 +139,27 @@ def las_georeference(path: Path, header: "laspy.LasHeader") -> Georeference:
     return Georeference(crs, horizontal, vertical or horizontal)
 
 
-def refuse_undeclared_degrees(path: Path, xyz: np.ndarray) -> None:
-    """Refuse finite points (N, 3) with no CRS that, read as metres, would be a needle on end."""
-    width, height = np.ptp(xyz[:, :2], axis=0).max(), np.ptp(xyz[:, 2])
-    if 0 < width < 0.2 and height > 100 * width and 1 < np.abs(xyz[:, :2]).max() <= 360:
-        raise InputError(
-            f"{path}: its coordinates look like degrees, and it declares no CRS; project it to metres first"
-        )
+def _from_damaged_wkt(text: str) -> Georeference | None:
+    """What a damaged WKT, such as one with a stray bracket, still says: its units, and often an EPSG code.
+
+    The brackets are not mended, since a wrong guess would move parameters and give another CRS.
+    """
+    import pyproj
+
+    plan, *heights = re.split(r"\bVERT_?CR?S\b", text)
+    horizontal, vertical = (_WKT_UNIT.findall(part) for part in (plan, "".join(heights)))
+    codes = re.findall(r'"EPSG"[],\s"]+(\d+)', plan)
+    crs = None
+    if codes and codes[-1] in pyproj.get_codes("EPSG", "CRS"):  # The last is the CRS's own, if it has one.
+        crs = pyproj.CRS.from_epsg(codes[-1])
+    if not re.search(r"\b(PROJCR?S|LOCAL_CS|ENGCRS)\b", plan):
+        if crs is None or not (crs.is_geographic or crs.is_geocentric):
+            return None
+        return Georeference(crs, 1.0, float(vertical[-1][1]) if vertical else 1.0)
+    # A projected CRS states its unit of length after its unit of angle.
+    if not horizontal or re.search("degree|grad|radian", horizontal[-1][0], re.IGNORECASE):
+        return None
+    unit = float(horizontal[-1][1])
+    if crs and not (crs.is_projected and np.isclose(crs.axis_info[0].unit_conversion_factor, unit, 1e-7)):
+        crs = None
+    return Georeference(crs, unit, float(vertical[-1][1]) if vertical else unit)

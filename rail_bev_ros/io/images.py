@@ -12,6 +12,7 @@ from rail_bev_ros.io.faults import blame
 from rail_bev_ros.io.limits import MAX_IMAGE_PIXELS, check_limit
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp")
+SENSOR_BITS = (8, 10, 12, 14, 16)
 
 # OpenCV names a Bayer pattern by its second row, so ROS's names look swapped beside them.
 _COLOURS = {
@@ -35,6 +36,9 @@ ENCODINGS: dict[str, tuple[int, int, int | None]] = {
     "8uc1": (1, 1, cv2.COLOR_GRAY2BGR),
     "8uc3": (3, 1, None),
     "8uc4": (4, 1, cv2.COLOR_BGRA2BGR),
+    # 16UC1 is left out: it holds depths.
+    "16uc3": (3, 2, None),
+    "16uc4": (4, 2, cv2.COLOR_BGRA2BGR),
 }
 
 
@@ -55,10 +59,21 @@ def unpack_pixels(
         raise InputError(
             f"{len(data):,} bytes with step {step} do not hold {width} x {height} {encoding} pixels"
         )
-    # Of a 16-bit value only the high byte is kept.
-    first = size - 1 if not big_endian else 0
-    pixels = np.ndarray((rows, width, channels), np.uint8, data, first, (step, channels * size, size))
+    kind = f"{'>' if big_endian else '<'}u{size}"
+    pixels = _eight_bits(np.ndarray((rows, width, channels), kind, data, 0, (step, channels * size, size)))
     return np.ascontiguousarray(pixels) if conversion is None else cv2.cvtColor(pixels, conversion)
+
+
+def _eight_bits(pixels: np.ndarray) -> np.ndarray:
+    """The top eight of the bits in use. Cameras put 10, 12 or 14 bits into 16, and do not say how many."""
+    if pixels.dtype == np.uint8:
+        return pixels
+    if pixels.dtype.kind != "u" or pixels.itemsize != 2:
+        raise InputError(f"pixels of {pixels.dtype} are not supported; use 8 or 16 bits")
+    # A fourth channel is opacity, which may use all 16.
+    used = int((pixels[..., :3] if pixels.ndim == 3 else pixels).max()).bit_length()
+    depth = next(bits for bits in SENSOR_BITS if bits >= used)
+    return np.right_shift(pixels, depth - 8, out=np.empty(pixels.shape, np.uint8), casting="unsafe")
 
 
 def decompress_pixels(data: np.ndarray, description: str = "") -> np.ndarray:
@@ -75,11 +90,11 @@ def decompress_pixels(data: np.ndarray, description: str = "") -> np.ndarray:
     source, _, stored = description.lower().partition(";")
     mosaic = source.startswith("bayer") and source in ENCODINGS and "bgr" not in stored
     # A calibration describes the sensor's pixels, so an orientation tag must not turn them.
-    pixels = cv2.imdecode(
-        data, (cv2.IMREAD_GRAYSCALE if mosaic else cv2.IMREAD_COLOR) | cv2.IMREAD_IGNORE_ORIENTATION
-    )
+    flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION
+    pixels = cv2.imdecode(data, flags | (cv2.IMREAD_GRAYSCALE if mosaic else cv2.IMREAD_COLOR))
     if pixels is None:
         raise InputError("the image is damaged or cut short")
+    pixels = _eight_bits(pixels)
     conversion = ENCODINGS[source][2] if mosaic else cv2.COLOR_RGB2BGR if "compressed rgb" in stored else None
     return pixels if conversion is None else cv2.cvtColor(pixels, conversion)
 

@@ -12,6 +12,8 @@ from rail_bev_ros.geometry.frames import transform
 from rail_bev_ros.io.faults import blame
 from rail_bev_ros.io.ros.bags import CLOUD, Bag
 from rail_bev_ros.io.ros.messages import decode_cloud
+from rail_bev_ros.io.units import check_sweep_units
+from rail_bev_ros.io.writing.las_header import gps_times, new_header
 from rail_bev_ros.mapping.settings import MapSettings
 from rail_bev_ros.mapping.tiling.jobs import Job, digest, fingerprint
 from rail_bev_ros.mapping.trajectory import BagScan, Trajectory, find_trajectory
@@ -57,6 +59,8 @@ def _scans(bag: Bag, topic: str, settings: MapSettings, job: Job, stage: str) ->
         job.report(stage, index, bag.topics[topic].count)
         with blame(bag.path):
             cloud = decode_cloud(message)
+            if index == 0:
+                check_sweep_units(topic, cloud.xyz_view)
         distance = np.linalg.norm(cloud.xyz, axis=1)
         valid = (distance > MIN_RANGE_M) & (distance < settings.max_range_m)
         if valid.any():
@@ -77,8 +81,7 @@ def _write(path: Path, scans: Iterator[BagScan], trajectory: Trajectory) -> int:
     placed = ((scan, xyz) for scan in scans if (xyz := _in_map(scan, trajectory)) is not None)
     if (first := next(placed, None)) is None:
         return 0
-    header = laspy.LasHeader(version="1.4", point_format=6)
-    header.scales, header.offsets = np.full(3, 0.001), first[1][0].round(-2)
+    header = new_header(first[1][0].round(-2), stamp=first[0].stamp)
     gain = 255.0 if first[0].intensity.max() <= 1 else 1.0  # LAS holds whole numbers
     count = 0
     with laspy.open(path, "w", header=header) as writer:
@@ -86,7 +89,7 @@ def _write(path: Path, scans: Iterator[BagScan], trajectory: Trajectory) -> int:
             points = laspy.ScaleAwarePointRecord.zeros(len(xyz), header=header)
             points.x, points.y, points.z = xyz.T
             points.intensity = np.rint(scan.intensity * gain).clip(0, 65535)
-            points.gps_time = scan.stamp + scan.delays
+            points.gps_time = gps_times(header, scan.stamp + scan.delays)
             points.return_number[:] = points.number_of_returns[:] = 1
             writer.write_points(points)
             count += 1

@@ -16,6 +16,7 @@ from rail_bev_ros.io.clouds import CLOUD_SUFFIXES, cloud_files, read_cloud
 from rail_bev_ros.io.faults import blame
 from rail_bev_ros.io.images import IMAGE_SUFFIXES, read_image
 from rail_bev_ros.io.ros.mounting import Mounting
+from rail_bev_ros.io.units import check_sweep_units
 from rail_bev_ros.sources.ground_truth import GroundTruth, nearest_stamp, read_ground_truth
 from rail_bev_ros.sources.readings import PAIRING_S, Reading, Recording, Scan, SourceOptions
 
@@ -76,6 +77,7 @@ class CloudFolder(Recording):
         reading = Reading(file.name, stamp, consecutive=consecutive)
         try:
             cloud = read_cloud(file, self._mounting.max_points)
+            check_sweep_units(file, cloud.xyz_view)
         except InputError as error:
             return replace(reading, fault=str(error))
         reading = replace(reading, scans=[Scan(cloud, self._mounting.lidars[0])])

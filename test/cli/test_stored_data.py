@@ -72,6 +72,15 @@ def test_one_cloud_with_its_image(tmp_path):
     assert sorted(file.name for file in (tmp_path / "out").iterdir()) == ["frames.jsonl", "settings.yaml"]
 
 
+@pytest.mark.parametrize(
+    ("scale", "offset", "cause"), [(1000, 0, "millimetres"), (1, 5e6, "map coordinates"), (1, 1e12, "1e.12")]
+)
+def test_a_cloud_that_is_not_in_metres_from_the_train_is_refused(scale, offset, cause):
+    np.save("scan.npy", plain.points(0)[:, :3].astype(float) * scale + offset)
+    with pytest.raises(InputError, match=f"scan.npy: .*{cause}"):
+        detect("scan.npy")
+
+
 def test_a_bad_frame_in_a_sequence_is_unknown_with_the_reason(tmp_path):
     (tmp_path / "scans").mkdir()
     for seed in (0, 2):

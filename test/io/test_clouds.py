@@ -140,6 +140,57 @@ def test_a_bin_with_other_rows_is_refused(tmp_path):
         read_cloud(tmp_path / "a.bin")
 
 
+def street(width, count=2400, fourth=(0, 1)):
+    """Rows of x, y, z, intensity, ring and so on, in no order. Their size fits rows of 3, 4, 5, 6 and 8."""
+    rng = np.random.default_rng(0)
+    xyz = rng.normal((10, 0, -1), (20, 8, 0.8), (count, 3))
+    rest = [rng.uniform(*fourth, count), rng.integers(0, 32, count), rng.uniform(0, 0.1, count)]
+    return np.column_stack([xyz, *rest, np.full(count, 7), np.zeros(count)])[:, :width].astype("f4")
+
+
+@pytest.mark.parametrize("fourth", [(0, 1), (0, 255), (-2047, 2048), (-20, 0)])
+@pytest.mark.parametrize("width", [3, 4, 5, 6, 7, 8])
+def test_a_bin_shows_the_length_of_its_rows(tmp_path, width, fourth):
+    street(width, fourth=fourth).tofile(tmp_path / "a.bin")
+    fields = read_cloud(tmp_path / "a.bin").fields
+    np.testing.assert_array_equal(fields.tolist(), street(width, fourth=fourth))
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [(street(4).astype("f8").tobytes(), "not float32"), (street(5).tobytes()[:-16], "cut short.*rows of 5")],
+    ids=["float64", "cut"],
+)
+def test_a_bin_of_doubles_or_cut_within_a_row_is_refused(tmp_path, data, cause):
+    (tmp_path / "a.bin").write_bytes(data)
+    with pytest.raises(InputError, match=cause):
+        read_cloud(tmp_path / "a.bin")
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "kitti/velodyne/000000.bin",
+        "tram_line/0000000048.pcd",
+        "sustech/lidar/000965.pcd",
+        "formats/pcd/nebula_vlp16.pcd",
+        "formats/pcd/nebula_pandar64.pcd",
+        "osdar23/1_calibration_1.1/lidar/012_1631441453.299504000.pcd",
+        "survey/corridor.npy",
+    ],
+)
+def test_real_scans_as_bins_of_any_row(tmp_path, real_data, name):
+    cloud = read_cloud(real_data / name)
+    order = np.arange(len(cloud))
+    intensity = order * 0 if cloud.intensity is None else cloud.intensity
+    for fourth in (intensity, intensity - np.nanmean(intensity) - 1):
+        for fifth in (order % 32, order * 0, order / len(order) / 10):
+            table = np.column_stack([cloud.xyz, fourth, fifth]).astype("f4")
+            for width in (3, 4, 5):
+                table[:, :width].tofile(tmp_path / "a.bin")
+                np.testing.assert_array_equal(read_cloud(tmp_path / "a.bin").xyz, table[:, :3])
+
+
 def test_a_folder_lists_clouds_in_natural_order(tmp_path):
     for name in ("s10.pcd", "s2.pcd", "._s2.pcd", "timestamps.txt", "notes.md"):
         (tmp_path / name).touch()

@@ -128,6 +128,17 @@ def test_a_bag_s_scans_are_deskewed_into_one_cloud(tmp_path, settings, poses, mo
     assert np.abs(laspy.read(tmp_path / "out/run.laz").xyz - np.tile(world, (4, 1))).max() < 0.003
 
 
+def test_a_bag_s_cloud_has_gps_times_and_a_cut_file_is_named(tmp_path, settings):
+    bag = record(tmp_path / "run", hills(500, 40) * [1, 1, 0.1] + [15, -10, 0], "tf")
+    (bag / "metadata.yaml").unlink()
+    (bag / "run_1.mcap").touch()
+    assert "run_1.mcap" in build_map([bag], tmp_path / "out", MapSettings(settings)).notes[0]
+    las = laspy.read(tmp_path / "out/run.laz")
+    assert las.header.global_encoding.wkt and las.header.global_encoding.gps_time_type == 1
+    # 2023-11-14 22:13:20 UTC is second 252,818 of GPS week 2288.
+    assert las.gps_time.min() == pytest.approx(2288 * 604_800 + 252_818 - 1e9, abs=1e-3)
+
+
 def test_deskewing_can_be_turned_off(tmp_path, settings):
     world = hills(500, 40) * [1, 1, 0.1] + [15, -10, 0]
     build_map(

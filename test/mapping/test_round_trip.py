@@ -75,6 +75,27 @@ def test_every_bit_of_every_las_format_survives(tmp_path, settings, point_format
     assert header.point_format.id >= 6 and header.global_encoding.wkt
 
 
+@pytest.mark.parametrize("point_format", [1, 6])
+def test_the_wkt_bit_is_set_without_a_crs(tmp_path, settings, point_format):
+    path = write_las(tmp_path / "a.las", hills(50), point_format)
+    assert laspy.read(segmented(path, settings)).header.global_encoding.wkt
+
+
+def test_a_wkt_with_a_stray_bracket_is_kept_and_its_feet_are_honoured(tmp_path, settings, network):
+    las = laspy.read(write_las(tmp_path / "a.las", hills(500) + np.array([1e6, 2e5, 0]), crs="EPSG:2263"))
+    las.vlrs[0].string = pyproj.CRS(2263).to_wkt("WKT1_GDAL").replace("]],", "]]],", 1)
+    las.write(tmp_path / "a.las")
+    assert records(laspy.read(segmented(tmp_path / "a.las", settings)).header) == records(las.header)
+    assert np.ptp(network.calls[0], axis=0) == pytest.approx(0.3048 * np.ptp(las.xyz, axis=0), rel=1e-3)
+
+
+def test_copc_is_named_as_the_plain_laz_that_it_becomes(tmp_path, settings):
+    names = {"a.copc.laz": "a.laz", "b.copc.laz": "b_copc.laz", "b.laz": "b.laz"}
+    paths = [write_las(tmp_path / name, hills(50)) for name in names]
+    outputs = segment_files(paths, tmp_path / "out", settings).outputs
+    assert [path.name for path in outputs] == list(names.values())
+
+
 def test_an_extra_dimension_keeps_its_description(tmp_path, settings):
     las = laspy.read(write_las(tmp_path / "a.las", hills(50)))
     las.add_extra_dim(laspy.ExtraBytesParams("echo", "i2", "Echo width", [5.0], [0.1], no_data=[-1]))

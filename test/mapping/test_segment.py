@@ -127,6 +127,21 @@ def test_bad_files_are_reported_and_the_batch_goes_on(tmp_path, settings):
     assert list((tmp_path / "out").iterdir()) == result.outputs == [tmp_path / "out" / good.name]
 
 
+@pytest.mark.parametrize(
+    ("xyz", "cause"),
+    [
+        (hills() * 1000, "look like millimetres"),
+        ((hills() + UTM) * 1000, "millimetres"),
+        (hills() + 1e12, "1e+12"),
+    ],
+)
+def test_coordinates_that_are_not_metres_are_refused_before_any_labelling(
+    tmp_path, settings, network, xyz, cause
+):
+    result = segment_files([saved(tmp_path / "a.npy", xyz)], tmp_path / "out", settings)
+    assert cause in result.failures[0] and not result.outputs and not network.calls
+
+
 def test_namesakes_are_both_written(tmp_path, settings):
     paths = [
         write_las(tmp_path / year / "a.las", hills(count)) for year, count in (("2023", 50), ("2024", 60))

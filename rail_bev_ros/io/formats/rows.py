@@ -117,7 +117,7 @@ def split_cells(data: memoryview, delimiter: str, first_line: int, width: int = 
         lines = compute.replace_substring_regex(lines, f'{start} +"', r'\1"')
         unquoted = compute.replace_substring_regex(lines, f'{start}"([^"]|"")*"', r"\1_")
         for line in numbers[compute.match_substring_regex(unquoted, f'{start}"').to_numpy()][:1]:
-            raise InputError(f"line {line:,} opens a quotation mark and does not close it")
+            raise InputError(f"line {line:,} opens a quotation mark and does not close it in that line")
     given, filled = (
         compute.count_substring(part, delimiter).to_numpy() + 1
         for part in (unquoted, compute.utf8_rtrim(unquoted, f" \t{delimiter}"))

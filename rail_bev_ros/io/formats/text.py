@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 MAX_ROW_BYTES = 200
 MAX_LINE_CHARACTERS = 10_000
+SUMMARY = r"(?i)^((grand |sub)?totals?|sum|mean|average):?$"
 ADD_HEADER = "add a header line that names the columns, such as `id x y z` or `id northing easting height`"
 
 
@@ -85,9 +86,14 @@ def _untidy_columns(cells: "Cells", scan_widths: np.ndarray, header: TextHeader)
         except InputError as error:
             if index == 0 and not named and not cells.matches(0, r"^[-+]?[\d.,]+$").any():
                 raise InputError(f"{error}; {ADD_HEADER}") from None
-            if name in (strict if named else (*"xyz",)):
+            # An unnamed fourth column may hold codes, but without a letter it is miswritten intensity.
+            if name in strict and (named or index < 3 or not cells.matches(index, r"\pL").any()):
                 raise
             columns[name if named else f"column_{index + 1}"] = cells.words(index)
+
+    if (first := columns[next(iter(columns))]).dtype.kind == "U":
+        for row in np.flatnonzero(cells.matches(0, SUMMARY))[:1]:
+            cells.refuse(row, f" is a spreadsheet's {str(first[row])!r}, not a point; delete it")
 
     # A row may stop before its codes, but a missing number more likely means a damaged row.
     needed = max(

@@ -11,7 +11,7 @@ from rail_bev_ros.errors import InputError
 MAX_TITLE_LINES = 100
 COMMENT_MARKS = ("#", "//", "%")
 SPREADSHEET_ERROR = r"#(N/A|NV|[A-Z/0]+[!?])"  # A bad value, not the start of a comment.
-NUMERIC = re.compile(r"[-+\u2212]?([.,]?\d[\d.,']*(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
+NUMERIC = re.compile(r"[-+\u2212]?([.,]?\d[\d.,'\s]*(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
 
 _PLACE = "(p|pos|position|pt|point|points|coord|coordinate|world|map|utm|local|global)"
 _HEIGHT = r"(ortho(metric)?_|ellips(oid|oidal)?_)?height|elev(ation)?|alt(itude)?|level|rl|up|h(ö|oe)he"

@@ -14,7 +14,6 @@ from rail_bev_ros.errors import InputError
 from rail_bev_ros.io.clouds import natural_order
 from rail_bev_ros.io.faults import blame
 from rail_bev_ros.io.ros import sqlite_recovery
-from rail_bev_ros.io.ros.mcap_file import open_mcap
 from rail_bev_ros.io.ros.storage import Messages, Storage
 
 BAG_SUFFIXES = (".mcap", ".db3", ".bag")
@@ -79,6 +78,8 @@ def _open_file(path: Path, stack: ExitStack) -> Storage:
             shutil.copyfileobj(packed, unpacked)
         return _open_file(plain, stack)
     if suffix == ".mcap":
+        from rail_bev_ros.io.ros.mcap_file import open_mcap  # The nodes start without it.
+
         return open_mcap(path, stack)
     if suffix == ".db3" and sqlite_recovery.is_unfinished(path):
         return replace(_open_rosbags(sqlite_recovery.recover(path, scratch()), stack), whole=False)

@@ -1,5 +1,6 @@
 """Writing a cloud again, chunk by chunk, with a class and a confidence for every point."""
 
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Protocol
@@ -18,9 +19,14 @@ class LabelledFile(Protocol):
         """Write all that `label` gave, in order."""
 
 
-def labelled_name(path: Path) -> str:
-    """Formats with no room for a class become PLY."""
-    return path.name if path.suffix.lower() in (*LAS_SUFFIXES, ".pcd", ".ply") else f"{path.stem}.ply"
+def labelled_name(path: Path, distinct: bool = False) -> str:
+    """Formats with no room for a class become PLY, and COPC becomes plain LAZ.
+
+    A `distinct` name shows what the input was, to tell it from another input's output.
+    """
+    if path.suffix.lower() not in (*LAS_SUFFIXES, ".pcd", ".ply"):
+        return f"{path.name if distinct else path.stem}.ply"
+    return re.sub(r"(?i)\.(copc)(?=\.la[sz]$)", r"_\1" if distinct else "", path.name)
 
 
 def labelled_file(stream: CloudStream, class_names: Mapping[int, str]) -> LabelledFile:

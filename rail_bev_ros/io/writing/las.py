@@ -10,12 +10,12 @@ import laspy
 import lazrs
 import numba
 import numpy as np
-from laspy.vlrs.known import WktCoordinateSystemVlr
 from laspy.vlrs.vlrlist import VLRList
 
 from rail_bev_ros.errors import InputError
 from rail_bev_ros.io.formats.las_stream import LasStream
 from rail_bev_ros.io.writing.fields import CLASS_FIELD, CONFIDENCE_FIELD, CONFIDENCE_STEP, kept_fields
+from rail_bev_ros.io.writing.las_header import declare_crs
 
 SOURCE_FIELD = "source_classification"
 # Point formats 0 to 5 hold only classes 0 to 31.
@@ -79,12 +79,7 @@ class LabelledLas:
         # COPC's index points at byte ranges, which no longer exist.
         header.vlrs[:] = [vlr for vlr in header.vlrs if vlr.user_id != "copc"]
         header.evlrs = VLRList(vlr for vlr in old.evlrs or self._waveforms() if vlr.user_id != "copc")
-        crs = self.source.georeference.crs
-        if crs is not None and old.point_format.id in UPGRADES:
-            # The newer point formats declare their CRS as WKT; the GeoTIFF keys stay beside it.
-            if not any(isinstance(vlr, WktCoordinateSystemVlr) for vlr in [*header.vlrs, *header.evlrs]):
-                header.vlrs.append(WktCoordinateSystemVlr(crs.to_wkt("WKT1_GDAL") or crs.to_wkt()))
-            header.global_encoding.wkt = True
+        declare_crs(header, self.source.georeference.crs)
         return header
 
     def _waveforms(self) -> VLRList:

@@ -38,9 +38,7 @@ def output_paths(paths: Sequence[Path], out: Path) -> dict[Path, Path]:
         folders = [Path(os.path.abspath(path)).parent for path in group]
         common = os.path.commonpath(folders)
         for path, folder in zip(group, folders, strict=True):
-            name = labelled_name(path)
-            if folders.count(folder) > 1 and name != path.name:
-                name = f"{path.name}.ply"
+            name = labelled_name(path, distinct=folders.count(folder) > 1)
             targets[path] = out / folder.relative_to(common) / name
     sources = {_identity(path): path for path in paths if path.exists()}
     for target in targets.values():

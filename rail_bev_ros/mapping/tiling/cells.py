@@ -15,13 +15,13 @@ import numpy as np
 from rail_bev_ros.dla.intensity import robust_limits
 from rail_bev_ros.errors import InputError
 from rail_bev_ros.io.cloud_stream import CloudStream
-from rail_bev_ros.io.crs import Georeference, MetricFrame, refuse_undeclared_degrees
+from rail_bev_ros.io.crs import Georeference, MetricFrame
+from rail_bev_ros.io.units import REACH_M, check_survey_units, within_reach
 from rail_bev_ros.mapping.tiling.jobs import in_background
 
 CELL_M = 5.12
 STEPS_PER_M = 10_000
 CELL_STEPS = round(CELL_M * STEPS_PER_M)
-REACH_M = 1e8  # a coordinate further from the anchor is a driver's stand-in for "no return"
 SAMPLE_POINTS = 200_000
 # x and y count steps from the cell's corner, z is metres from the anchor, `order` the place in the chunk.
 POINT = np.dtype([("x", "u2"), ("y", "u2"), ("z", "f4"), ("intensity", "f4"), ("order", "u4")])
@@ -32,6 +32,8 @@ _BIAS = 1 << 30
 @dataclass(eq=False)
 class CellStore:
     """One input, as a file of `POINT` records: chunk after chunk, each sorted by cell.
+
+    Unlike a `Cloud` it stays on disk, in metres, and holds only position and intensity.
 
     `runs` (R, 4) holds the cell's column and row, and the start and length, of each stretch of records.
     Non-finite points end their chunk and lie in no run. `sample` (S, 2) is a few plan positions in metres.
@@ -89,14 +91,14 @@ def sort_into_cells(
     for index, records in chunks:
         head.append((index, records))
         xyz = stream.geometry(records[:: len(records) // SAMPLE_POINTS + 1])[0]
-        xyz = xyz[(np.abs(xyz) < REACH_M).all(axis=1)]
+        xyz = within_reach(stream.path, xyz)
         if len(xyz):
             break
     else:
         xyz = np.zeros((1, 3))
     middle = np.quantile(xyz, 0.5, axis=0, method="lower")
     if stream.georeference.crs is None:
-        refuse_undeclared_degrees(stream.path, xyz)
+        check_survey_units(stream.path, MetricFrame(stream.georeference).to_metres(xyz))
     known = next((frame for source, frame in frames.items() if source == stream.georeference), None)
     frame = known or frames.setdefault(
         stream.georeference, stream.georeference.metric_frame(stream.path, middle)

@@ -16,6 +16,7 @@ from rail_bev_ros.io.faults import blame
 from rail_bev_ros.io.ros import bags, messages
 from rail_bev_ros.io.ros.mounting import Mounting
 from rail_bev_ros.io.ros.odometry import HISTORY_S, train_rates
+from rail_bev_ros.io.units import check_sweep_units
 from rail_bev_ros.sources.bags.pairing import Group, Pairing, Stamped, group_messages, header_stamp
 from rail_bev_ros.sources.ground_truth import read_ground_truth
 from rail_bev_ros.sources.readings import PAIRING_S, Reading, Recording, Scan, SourceOptions
@@ -127,6 +128,7 @@ class BagRecording(Recording):
     def _scan(self, index: int, message: Stamped) -> Scan:
         with blame(self.lidar_topics[index]):
             cloud = replace(messages.decode_cloud(self._bag.decode(message.record)), stamp=message.stamp)
+            check_sweep_units(self.lidar_topics[index], cloud.xyz_view)
             return Scan(cloud, self._mounting.lidar_mount(index, cloud.frame_id), self.lidar_topics[index])
 
     def _first(self, topic: str) -> Any:

@@ -8,6 +8,7 @@ import numpy as np
 from pyproj import CRS
 
 from rail_bev_ros.io.outputs import SURVEY, replacing
+from rail_bev_ros.io.writing.las_header import new_header
 from rail_bev_ros.sim.surveys.survey import Survey
 
 FORMAT_VERSION = 1
@@ -30,12 +31,11 @@ def export_survey(survey: Survey, folder: Path) -> int:
     }
     with replacing(folder, SURVEY) as staged:
         for index in range(count):
-            header = laspy.LasHeader(version="1.4", point_format=6)
-            header.scales, header.offsets = np.full(3, 0.001), ORIGIN
-            header.add_crs(CRS.from_epsg(EPSG))
+            header = new_header(ORIGIN, CRS.from_epsg(EPSG))
             header.add_extra_dim(laspy.ExtraBytesParams("rail_class", np.uint8))
             las, rows = laspy.LasData(header), tile == index
             las.xyz = survey.xyz[rows] + ORIGIN
+            las.return_number[:] = las.number_of_returns[:] = 1
             las["rail_class"] = survey.rail_class[rows]
             if survey.intensity is not None:
                 las.intensity = (

@@ -9,10 +9,12 @@ from rail_bev_ros.dla.intensity import normalise, robust_limits
 from rail_bev_ros.dla.settings import RAIL_CLASSES
 from rail_bev_ros.errors import InputError
 from rail_bev_ros.io.clouds import cloud_files, read_cloud
-from rail_bev_ros.io.crs import las_georeference, refuse_undeclared_degrees
+from rail_bev_ros.io.crs import las_georeference
+from rail_bev_ros.io.units import check_survey_units, within_reach
 from rail_bev_ros.sources.surveys import rail3d, whu
 from rail_bev_ros.sources.surveys.class_tables import TABLE_FILE, ClassTable, read_class_table
 
+UNIT_SAMPLE = 200_000
 SPLITS = ("train", "val", "test")
 # What `segment` and `simulate survey` write.
 OWN_TABLE = ClassTable(("rail_class",), dict(RAIL_CLASSES))
@@ -68,10 +70,11 @@ class LabelledSet:
             raise InputError(f"{path}: holds no finite point")
         xyz = cloud.xyz_view[finite].astype(np.float64, copy=False)
         declared = las_georeference(path, cloud.metadata["header"]) if "header" in cloud.metadata else None
-        if declared is None or declared.crs is None:
-            refuse_undeclared_degrees(path, xyz)
         if declared is not None:
             xyz = declared.metric_frame(path, xyz[0]).to_metres(xyz)
+        sample = within_reach(path, xyz[:: len(xyz) // UNIT_SAMPLE + 1])
+        if len(sample) and (declared is None or declared.crs is None):
+            check_survey_units(path, sample)
         xyz -= np.median(xyz[:: len(xyz) // 1000 + 1], axis=0)
         intensity = None if cloud.intensity is None else cloud.intensity[finite]
         intensity = normalise(intensity, robust_limits(intensity))
@@ -93,9 +96,21 @@ def open_labelled(root: Path, table_file: Path | None = None) -> LabelledSet:
 
     for public in (rail3d, whu):
         # The authors' loaders leave subsampled copies under the same names in `input_0.060` and the like.
-        tiles = [p for p in files if public.split_of(p.name) and not p.parent.name.startswith("input_")]
-        if tiles:
-            splits = _grouped(tiles, [public.split_of(path.name) for path in tiles])
+        originals = [
+            p
+            for p in files
+            if not any(part.startswith("input_") for part in p.relative_to(folder).parts[:-1])
+        ]
+        # A scene may be one tile, or a folder of them.
+        found = {p: public.split_of(p.name) or public.split_of(p.parent.name + p.suffix) for p in originals}
+        if tiles := [path for path, split in found.items() if split]:
+            suffixes = {path.suffix for path in tiles}
+            for stray in (path for path, split in found.items() if not split and path.suffix in suffixes):
+                raise InputError(
+                    f"{stray}: lies among the tiles of {public.NAME}, but its name is in none of the splits; "
+                    "rename it or move it away"
+                )
+            splits = _grouped(tiles, [found[path] for path in tiles])
             splits = splits if root.is_dir() else {"all": tiles}
             return LabelledSet(root, public.NAME, table or public.TABLE, splits)
     named = [

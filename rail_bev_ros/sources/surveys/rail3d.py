@@ -11,12 +11,16 @@ TABLE = ClassTable(("classification", "class"), dict(RAIL_CLASSES[:9]))
 _HELD_OUT: dict[str, dict[str, tuple[int, ...]]] = {
     "sncf": {"val": (9, 11, 13), "test": (4, 7, 8)},
     "hmls": {"val": (2, 5, 8, 18, 26, 27), "test": (4, 12, 20, 22, 24, 25)},
+    "infrabel": {},  # Its split is not published.
 }
 
 
 def split_of(file_name: str) -> str | None:
-    """train, val or test; None for a file that is not one of the set's tiles."""
-    match = re.fullmatch(r"(sncf|hmls)_(\d+)\.(ply|las|laz)", file_name.lower())
+    """train, val or test; None for a file that is not one of the set's tiles.
+
+    A scene cut into tiles, such as `sncf_04_1.ply` and `sncf_04_2.ply`, stays together in its split.
+    """
+    match = re.fullmatch(r"(sncf|hmls|infrabel)[_-]?(\d+)(\D.*)?\.(ply|las|laz)", file_name.lower())
     if not match:
         return None
     return next((split for split, tiles in _HELD_OUT[match[1]].items() if int(match[2]) in tiles), "train")

@@ -8,7 +8,7 @@ import pytest
 from rail_bev_ros.errors import InputError
 from rail_bev_ros.geometry.frames import pose_from_xyz_rpy
 from rail_bev_ros.io.clouds import Cloud
-from rail_bev_ros.io.formats.text import name_columns
+from rail_bev_ros.io.formats.columns import name_columns
 from rail_bev_ros.io.ros import bags, messages
 from rail_bev_ros.io.ros.bag_writing import blank_message, write_bag
 from rail_bev_ros.io.ros.messages import Odometry

@@ -98,6 +98,19 @@ def test_rail3d_as_downloaded(tmp_path):
     assert (cloud.intensity.min(), cloud.intensity.max()) == (0, 1)
 
 
+def test_every_tile_of_a_rail3d_scene_is_in_the_scene_s_split(tmp_path):
+    names = {
+        "train": ["infrabel_04", "sncf_01", "sncf_01_4"],
+        "val": ["hmls_02/tile_0", "hmls_02/tile_1"],
+        "test": ["sncf_04-2", "sncf_04_1", "sncf_04b"],
+    }
+    tiles = {split: {write_tile(tmp_path / f"{n}.ply") for n in listed} for split, listed in names.items()}
+    assert {split: set(paths) for split, paths in open_labelled(tmp_path).splits.items()} == tiles
+    write_tile(tmp_path / "extra.ply")
+    with pytest.raises(InputError, match=r"extra\.ply: .* none of the splits"):
+        open_labelled(tmp_path)
+
+
 def test_las_in_feet_with_a_class_table(tmp_path):
     las = laspy.create(point_format=6, file_version="1.4")
     las.header.add_crs(pyproj.CRS.from_epsg(2992))
