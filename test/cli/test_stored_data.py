@@ -76,7 +76,7 @@ def test_one_cloud_with_its_image(tmp_path):
     ("scale", "offset", "cause"), [(1000, 0, "millimetres"), (1, 5e6, "map coordinates"), (1, 1e12, "1e.12")]
 )
 def test_a_cloud_that_is_not_in_metres_from_the_train_is_refused(scale, offset, cause):
-    np.save("scan.npy", plain.points(0)[:, :3].astype(float) * scale + offset)
+    np.save("scan.npy", plain_recordings.points(0)[:, :3].astype(float) * scale + offset)
     with pytest.raises(InputError, match=f"scan.npy: .*{cause}"):
         detect("scan.npy")
 
