@@ -1,7 +1,8 @@
 <?xml version="1.0" encoding="UTF-8"?>
 <!-- Fast DDS with room for clouds and images. Set it for the drivers as well as for the node:
-     export FASTRTPS_DEFAULT_PROFILES_FILE=/path/to/fastdds.xml -->
-<profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
+     export FASTDDS_DEFAULT_PROFILES_FILE=/path/to/fastdds.xml
+     On Jazzy the variable is FASTRTPS_DEFAULT_PROFILES_FILE. -->
+<profiles xmlns="http://www.eprosima.com">
   <transport_descriptors>
     <transport_descriptor>
       <transport_id>shared_memory</transport_id>

@@ -15,6 +15,7 @@ ARGUMENTS = {
     "bag": (None, "A bag folder, or an MCAP or sqlite3 file"),
     "rate": ("1.0", "Times the recorded pace"),
     "loop": ("false", "Start again at the end"),
+    "use_sim_time": ("true", "The player publishes /clock and the node follows it, so any rate is on time"),
     "points": ("/lidar/points", "The bag's PointCloud2 topic"),
     "image": ("/camera/image_raw", "Its Image topic"),
     "compressed_image": ("/camera/image_raw/compressed", "Its CompressedImage topic"),
@@ -36,6 +37,7 @@ def generate_launch_description():
             ExecutableInPackage("rail-bev", "rail_bev_ros"),
             *("replay", LaunchConfiguration("bag"), "--wait", "--rate", LaunchConfiguration("rate")),
             IfElseSubstitution(LaunchConfiguration("loop"), "--loop", "--no-loop"),
+            IfElseSubstitution(LaunchConfiguration("use_sim_time"), "--clock", "--no-clock"),
         ],
         output="screen",
     )

@@ -15,6 +15,18 @@ PARAMETERS = {
     "model": "RailDLA-Net checkpoint. Unset: the shipped weights",
     "device": "auto, cpu, cuda or cuda:N. Unset: auto",
 }
+OPTIONS = {
+    "namespace": ("", "Namespace of the node, and of RViz's view of it"),
+    "respawn": ("true", "Start the node again if it crashes"),
+    "rviz": ("false", "Start RViz too"),
+}
+
+
+def end_unless_crashed(event, context):
+    """Status 0 is a stop on request and 1 a bad start, such as a bad parameter: neither is tried again."""
+    if event.returncode in (0, 1) or not IfCondition(LaunchConfiguration("respawn")).evaluate(context):
+        return Shutdown(reason="the node has ended")
+    return None
 
 
 def generate_launch_description():
@@ -26,17 +38,24 @@ def generate_launch_description():
                 DeclareLaunchArgument(name, default_value="", description=text)
                 for name, text in PARAMETERS.items()
             ),
-            DeclareLaunchArgument("rviz", default_value="false", description="Start RViz too"),
+            *(
+                DeclareLaunchArgument(name, default_value=default, description=text)
+                for name, (default, text) in OPTIONS.items()
+            ),
             Node(
                 package="rail_bev_ros",
                 executable="segmentation",
+                namespace=LaunchConfiguration("namespace"),
                 output="screen",
                 parameters=[values],
-                on_exit=Shutdown(),
+                respawn=LaunchConfiguration("respawn"),
+                respawn_delay=1.0,
+                on_exit=end_unless_crashed,
             ),
             Node(
                 package="rviz2",
                 executable="rviz2",
+                namespace=LaunchConfiguration("namespace"),
                 arguments=["-d", view],
                 condition=IfCondition(LaunchConfiguration("rviz")),
             ),

@@ -174,8 +174,9 @@ def started_train(parameters=None, before=lambda train: None):
     node = Node(f"drivers_of_{name}")
     train = Train(node, name)
     before(train)
-    # A busy test machine may take long over a frame.
-    with NodeProcess("onboard", {"node.stale_s": 20.0, **(parameters or {})}, {"__node": name}) as process:
+    # A busy test machine may take long over a frame, and the stamps do not keep time with it.
+    parameters = {"node.stale_s": 20.0, "node.max_delay_s": 3600.0, **(parameters or {})}
+    with NodeProcess("onboard", parameters, {"__node": name}) as process:
         train.process = process
         train.watch("result")
         train.listen(DiagnosticArray, "/diagnostics")

@@ -11,6 +11,7 @@ from rail_bev_ros.cli.options import Device
 from rail_bev_ros.cli.terminal import progress_bar
 from rail_bev_ros.errors import InputError
 from rail_bev_ros.nodes.main import require_ros
+from rail_bev_ros.nodes.signals import exit_on_stop, stop_flag
 
 
 def replay(
@@ -18,33 +19,31 @@ def replay(
     rate: Annotated[float, typer.Option(help="Times the recorded pace.")] = 1.0,
     loop: Annotated[bool, typer.Option(help="Start again at the end, until Ctrl-C.")] = False,
     wait: Annotated[bool, typer.Option(help="Start only once something subscribes to a cloud.")] = False,
+    clock: Annotated[bool, typer.Option(help="Publish /clock, for nodes with use_sim_time.")] = False,
 ) -> None:
     """Publish a bag over ROS 2, for machines without `ros2 bag`."""
     require_ros()
+    exit_on_stop()
     from rail_bev_ros.io.ros.bags import Bag
     from rail_bev_ros.nodes.clients.local import client_node
-    from rail_bev_ros.nodes.clients.replay import Player
+    from rail_bev_ros.nodes.clients.replay import Player, pause_until
 
     if not rate > 0:
         raise InputError(f"--rate {rate}: expected more than 0")
-    with Bag(bag) as source, client_node("replay") as node:
-        player = Player(node, source)
+    with Bag(bag) as source, stop_flag() as stopped, client_node("replay") as node:
+        player = Player(node, source, clock)
         for line in source.warnings:
             typer.echo(f"warning: {line}", err=True)
         for topic in player.skipped:
             typer.echo(f"Left out, as its type is not installed: {topic}", err=True)
         typer.echo(f"Publishing {', '.join(player.publishers)}{', once subscribed to' * wait}", err=True)
-        while wait and not player.heard:
+        while wait and not (player.heard or stopped()):
             time.sleep(0.1)
-        time.sleep(1)  # Subscribers that are already running must discover the topics first.
+        pause_until(time.monotonic() + 1, stopped)  # Subscribers must discover the topics first.
         total = sum(source.topics[topic].count for topic in player.publishers)
         with progress_bar() as progress:
-            while True:
-                for count, _ in enumerate(player.play(rate), 1):
-                    progress("Replaying", count / total)
-                if not loop:
-                    break
-                time.sleep(0.1 / rate)
+            for number in player.play(rate, loop, stopped):
+                progress("Replaying", number / total)
 
 
 def demo(

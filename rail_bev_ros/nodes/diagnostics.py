@@ -5,7 +5,8 @@ import time
 from collections.abc import Callable, Sequence
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
-from rclpy.clock import Clock, ClockType
+from rclpy.clock import Clock
+from rclpy.clock_type import ClockType
 from rclpy.node import Node
 
 from rail_bev_ros.nodes.findings import Finding, Level
@@ -44,7 +45,7 @@ class Reporter:
     def _status(self, finding: Finding) -> DiagnosticStatus:
         return DiagnosticStatus(
             level=bytes([finding.level]),
-            name=f"{self._node.get_name()}: {finding.name}",
+            name=f"{self._node.get_fully_qualified_name().lstrip('/')}: {finding.name}",
             message=finding.message,
             hardware_id=self._node.get_fully_qualified_name(),
             values=[

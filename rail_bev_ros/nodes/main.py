@@ -1,15 +1,18 @@
-"""The nodes' executables: a bad start-up is one line and a non-zero exit, and Ctrl-C is a clean one."""
+"""The nodes' executables. The exit status tells a supervisor whether starting again can help.
+
+0: asked to stop. 1: could not start, as with a bad parameter. 70: failed while running.
+"""
 
 import importlib
 import os
-import signal
 import sys
+import traceback
 from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
+from typing import Any
 
 from rail_bev_ros.errors import InputError
-
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+from rail_bev_ros.nodes.signals import exit_on_stop, stop_flag
 
 
 def onboard() -> None:
@@ -26,43 +29,48 @@ def require_ros() -> None:
 
 
 def _run(name: str, class_name: str) -> None:
-    # A KeyboardInterrupt inside an import surfaces as any error at all, and nothing needs cleaning up yet.
-    for number in STOP_SIGNALS:
-        signal.signal(number, lambda *_: os._exit(0))
+    exit_on_stop()
     try:
         require_ros()
-        _serve(getattr(importlib.import_module(f"{__package__}.{name}.node"), class_name))
+        node = _start(getattr(importlib.import_module(f"{__package__}.{name}.node"), class_name))
     except (InputError, OSError) as error:
         sys.exit(f"{name}: {error}")
+    try:
+        _serve(node)
+    except Exception:
+        traceback.print_exc()
+        sys.exit(os.EX_SOFTWARE)
 
 
-def _serve(node_class: type) -> None:
-    """Callbacks run in the background. The work stays on this thread, where the network was warmed."""
+def _start(node_class: type) -> Any:
     import rclpy
-    from rclpy.executors import SingleThreadedExecutor
     from rclpy.signals import SignalHandlerOptions
 
     from rail_bev_ros.nodes.parameters import explained_arguments
 
-    # A flag, not an exception: under `ros2 launch` a second Ctrl-C arrives during the clean-up.
-    signals: list[int] = []
-    for number in STOP_SIGNALS:
-        signal.signal(number, lambda received, _: signals.append(received))
     with explained_arguments():
         rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     try:
-        node, executor = node_class(), SingleThreadedExecutor()
+        return node_class()
+    except Exception:
+        rclpy.shutdown()
+        raise
+
+
+def _serve(node: Any) -> None:
+    """Callbacks run in the background. The work stays on this thread, where the network was warmed."""
+    import rclpy
+    from rclpy.executors import SingleThreadedExecutor
+
+    with stop_flag() as stopped:
+        executor = SingleThreadedExecutor()
         executor.add_node(node)
         with ThreadPoolExecutor(1) as background:
             spinning = background.submit(executor.spin)
             try:
-                node.work(stopping=lambda: bool(signals) or spinning.done())
+                node.work(stopping=lambda: stopped() or spinning.done())
             finally:
                 rclpy.shutdown()
-        if not signals:
+        if not stopped():
             spinning.result()
         node.destroy_node()
-    finally:
-        rclpy.try_shutdown()
-        for number in STOP_SIGNALS:
-            signal.signal(number, signal.SIG_IGN)

@@ -1,5 +1,7 @@
 """A node that cannot start says why in one line. Ctrl-C is clean whenever it comes."""
 
+import subprocess
+import sys
 import time
 
 import pytest
@@ -7,7 +9,7 @@ import pytest
 pytest.importorskip("rclpy")
 
 import psutil
-from ros_train import WARN, says, started_train
+from ros_train import ERROR, WARN, blocked, says, started_train
 from sensor_msgs.msg import Image, PointCloud2
 
 from rail_bev_ros.nodes.clients.local import NodeProcess
@@ -36,11 +38,32 @@ def test_a_bad_start_is_one_line_and_a_failure(ros, node, parameters, words):
     assert line.startswith(f"{node}: ") and words in line
 
 
-def test_ctrl_c_while_it_loads(ros):
+@pytest.mark.parametrize("library", ["numpy", "libtorch"])
+def test_ctrl_c_while_it_loads(ros, library):
     with NodeProcess("onboard") as process:
-        while not any("numpy" in part.path for part in psutil.Process(process.popen.pid).memory_maps()):
+        while not any(library in part.path for part in psutil.Process(process.popen.pid).memory_maps()):
             time.sleep(0.02)
         assert process.stop() == 0 and not process.log
+
+
+def test_a_failure_while_running_has_its_own_status(ros):
+    script = (
+        "from rail_bev_ros.nodes import main; from rail_bev_ros.nodes.segmentation import node; "
+        "node.SegmentationNode.work = lambda *_, **__: open('/absent'); main.segmentation()"
+    )
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert ended.returncode == 70 and "FileNotFoundError" in ended.stderr
+
+
+def test_clouds_that_come_long_after_their_stamps_prove_nothing(ros):
+    def stamped(ago_s):
+        train.stamp = round(time.time() - ago_s, 1)
+        return [train.cloud()]
+
+    with started_train({"node.max_delay_s": 20.0}) as train:
+        train.drive(says("s after its stamp, past node.max_delay_s"), lambda: stamped(30))
+        assert float(train.diagnosed("lidar", ERROR, "it is late", lambda: stamped(30))["delay_s"]) > 29
+        train.drive(blocked, lambda: stamped(0))
 
 
 def test_a_result_that_comes_too_late_is_unknown_even_while_simulated_time_stands_still(ros):

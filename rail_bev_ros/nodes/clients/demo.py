@@ -73,6 +73,7 @@ def _replay(path: Path, process: NodeProcess) -> Iterator[tuple[Perception, np.n
             listener.listen(kind, topic)
         listener.connect([player.publishers[topic] for topic in INPUTS.values()])
         lines, clouds, overlays = (listener.heard[topic] for topic in topics)
+        player.publish_mounts()
         for record in player.records():
             player.publish(record)
             if record.topic == bag_export.POINTS:

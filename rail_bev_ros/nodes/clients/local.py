@@ -25,7 +25,12 @@ from rail_bev_ros.onboard.results import Perception
 from rail_bev_ros.resources import shipped
 
 # For a sender that waits for each answer: its pauses are no fault, and no image is left behind.
-LOCKSTEP = {"node.frame_period_s": 60.0, "node.stale_s": 600.0, "node.wait_s": 5.0}
+LOCKSTEP = {
+    "node.frame_period_s": 60.0,
+    "node.stale_s": 600.0,
+    "node.max_delay_s": 3600.0,
+    "node.wait_s": 5.0,
+}
 START_S = 300.0  # A machine's first start compiles the kernels.
 
 
@@ -43,12 +48,19 @@ def client_node(name: str) -> Iterator[Node]:
 
 def keep_local() -> None:
     """Confine this process and its children to shared memory and a domain of their own. Call it first."""
-    for name in ("ROS_LOCALHOST_ONLY", "ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER"):
+    for name in (
+        "ROS_LOCALHOST_ONLY",
+        "ROS_STATIC_PEERS",
+        "ROS_DISCOVERY_SERVER",
+        "ROS2_EASY_MODE",
+        "FASTDDS_ENVIRONMENT_FILE",
+    ):
         os.environ.pop(name, None)
     profile = str(shipped("config/fastdds_local.xml"))
     os.environ.update(
         RMW_IMPLEMENTATION="rmw_fastrtps_cpp",
-        FASTRTPS_DEFAULT_PROFILES_FILE=profile,
+        FASTDDS_DEFAULT_PROFILES_FILE=profile,  # Fast DDS 3: Lyrical and Kilted.
+        FASTRTPS_DEFAULT_PROFILES_FILE=profile,  # Fast DDS 2: Jazzy.
         # LOCALHOST would add UDP sockets to the profile's transports, and they bind every address.
         ROS_AUTOMATIC_DISCOVERY_RANGE="SYSTEM_DEFAULT",
         ROS_DOMAIN_ID=str(102 + os.getpid() % 110),

@@ -51,7 +51,10 @@ class Diagnosis:
     def _lidar(self, name: str, stream: Stream, now: float) -> Finding:
         if stream.silent(now):
             return Finding(name, Level.ERROR, stream.silence("cloud", now), _traffic(stream, now))
-        return Finding(name, *self._delivery(stream, now), _traffic(stream, now))
+        values = {**_traffic(stream, now), "delay_s": float(stream.delays.delay_s)}
+        if stream.late:
+            return Finding(name, Level.ERROR, f"{stream.topic}: {stream.late}", values)
+        return Finding(name, *self._delivery(stream, now), values)
 
     def _camera(self, now: float) -> Finding:
         camera, offset = self._gatherer.camera, self._gatherer.pairing.offset_s

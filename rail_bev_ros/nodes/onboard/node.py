@@ -19,6 +19,7 @@ from rail_bev_ros.io.faults import blame
 from rail_bev_ros.nodes.diagnostics import CHECK_EVERY_S, Reporter
 from rail_bev_ros.nodes.onboard.diagnostics import Diagnosis
 from rail_bev_ros.nodes.onboard.frame_assembly import Bundle, Gatherer
+from rail_bev_ros.nodes.onboard.lateness import NodeTime
 from rail_bev_ros.nodes.onboard.outputs import Outputs, header_at
 from rail_bev_ros.nodes.onboard.sensors import Sensors
 from rail_bev_ros.nodes.onboard.settings import load_node_settings
@@ -26,6 +27,7 @@ from rail_bev_ros.nodes.onboard.streams import Stream
 from rail_bev_ros.nodes.onboard.subscriptions import LATCHED, Follower
 from rail_bev_ros.nodes.onboard.synchroniser import Pairing
 from rail_bev_ros.nodes.parameters import declare, explained_arguments, given_parameters
+from rail_bev_ros.nodes.signals import exit_on_stop
 from rail_bev_ros.onboard.pipeline import Pipeline
 from rail_bev_ros.onboard.recordings import merge_reading
 from rail_bev_ros.onboard.results import Perception, unknown
@@ -49,6 +51,7 @@ class OnboardNode(Node):
         self._gatherer = Gatherer(lidars, cameras, Pairing(self._own), self._own)
         self._sensors = Sensors(self._settings, self._own, camera_info, odometry)
         self._merger = SweepMerger(self._settings)
+        exit_on_stop(self.destroy_node)  # Loading may take longer than `ros2 launch` waits after Ctrl-C.
         self._pipeline = Pipeline(self._settings)  # Loaded and warm before anything is subscribed to.
 
         self._outputs, self._reporter = Outputs(self, self._settings, self._own), Reporter(self, self._check)
@@ -65,13 +68,18 @@ class OnboardNode(Node):
         with blame(f"topic {topic!r}"):
             return Stream(self.resolve_topic_name(topic), self._own)
 
+    def _node_time(self) -> NodeTime:
+        seconds = self.get_clock().now().nanoseconds * 1e-9  # Simulated time is 0 until /clock is heard.
+        return NodeTime(seconds, bool(self.get_parameter("use_sim_time").value) and seconds > 0)
+
     def _follow_inputs(self, camera_info: Stream, odometry: Stream) -> list[Follower]:
         """Callbacks that are ready together run in this order, so a cloud finds what came with it."""
 
         def follow(kind: type, stream: Stream, **options: Any) -> Follower:
             def heard(message: Any, info: dict) -> None:
                 with self._news:
-                    arrival = stream.add(message, time.monotonic(), info.get("publication_sequence_number"))
+                    sequence = info.get("publication_sequence_number")
+                    arrival = stream.add(message, time.monotonic(), sequence, self._node_time())
                     if stream is odometry:
                         self._sensors.add_odometry(arrival)
                     elif stream is not camera_info:

@@ -79,6 +79,8 @@ class Sensors:
 
     def _scan(self, index: int, arrival: Arrival) -> Scan:
         with blame(arrival.topic):
+            if arrival.late:
+                raise InputError(arrival.late)
             cloud = messages.decode_cloud(arrival.message)
             check_limit(len(cloud), self._mounting.max_points, "points")
             if index == 0:
@@ -108,6 +110,8 @@ class Sensors:
         if self._odometry.age_s(now) > max(ODOMETRY_AGE_S, 2 * self._odometry.period_s):
             raise InputError(self._odometry.silence("odometry", now))
         with blame(self._odometry.topic):
+            if heard[-1].late:
+                raise InputError(heard[-1].late)
             history = [messages.decode_odometry(arrival.message) for arrival in history_of(heard)]
             mount = self._mounting.odometry_mount(history[-1].child_frame_id, self._lidar_frame)
             return train_rates(history, mount)

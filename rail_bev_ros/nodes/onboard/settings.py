@@ -19,6 +19,10 @@ class NodeSettings(Settings):
         0.0, "An input is silent after three of these. 0: measured from arrivals", 0, 60
     )
     stale_s: float = setting(2.0, "A result or an input older than this counts as missing", 0.2, 600)
+    max_delay_s: float = setting(0.5, "A cloud that comes longer after its stamp is not used", 0.05, 3600)
+    other_clock_s: float = setting(
+        60.0, "A stamp this far behind the node's clock is on another clock. 0: every stamp", 0, 86400
+    )
     pairing_s: float = setting(PAIRING_S, "Most that a cloud's stamp and its image's may differ", 0.001, 1)
     wait_s: float = setting(0.08, "Longest wait for a cloud's image, and for the other LiDARs", 0, 60)
     overlay_width: int = setting(1280, "Widest overlay, in pixels", 160, 8192)

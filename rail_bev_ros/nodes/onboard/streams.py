@@ -6,21 +6,27 @@ from statistics import median
 from typing import Any, NamedTuple
 
 from rail_bev_ros.io.ros.messages import stamp_of
+from rail_bev_ros.nodes.onboard.lateness import DelayWatch, NodeTime
 from rail_bev_ros.nodes.onboard.settings import NodeSettings
 
 ASSUMED_PERIOD_S = 0.1
 SHORTEST_PERIOD_S = 0.05  # Bursts must not make ordinary scheduling delays look like silence.
 FRESH_PERIODS = 2
 SILENT_PERIODS = 3
+UNSET = NodeTime(0.0)
 
 
 class Arrival(NamedTuple):
-    """A message, its stamp on the sensor's clock, and when it came on this machine's steady clock."""
+    """A message, its stamp on the sensor's clock, and when it came on this machine's steady clock.
+
+    `late` says why it is too old to use, if it is.
+    """
 
     topic: str
     message: Any
     stamp: float
     at: float
+    late: str = ""
 
     @property
     def clock_s(self) -> float:
@@ -39,17 +45,23 @@ class Stream:
         self._intervals: deque[float] = deque(maxlen=9)
         self._sequence: int | None = None
         self._gaps = 0
+        self.delays = DelayWatch(settings)
 
-    def add(self, message: Any, now: float, sequence: int | None = None) -> Arrival:
-        """`sequence` is the publisher's own count of its messages."""
+    def add(self, message: Any, now: float, sequence: int | None = None, time: NodeTime = UNSET) -> Arrival:
+        """`now` is on the steady clock. `sequence` is the publisher's own count of its messages."""
         if self.latest is not None:
             self._intervals.append(now - self.latest.at)
         if sequence and self._sequence and self.publishers == 1:
             self._gaps += max(sequence - self._sequence - 1, 0)
         self._sequence = sequence if self.publishers == 1 else None
         self.received += 1
-        self.latest = Arrival(self.topic, message, stamp_of(message), now)
+        stamp = stamp_of(message)
+        self.latest = Arrival(self.topic, message, stamp, now, self.delays.check(stamp, now, time))
         return self.latest
+
+    @property
+    def late(self) -> str:
+        return self.latest.late if self.latest else ""
 
     @property
     def overwritten(self) -> int:
@@ -82,4 +94,5 @@ class Stream:
 
 
 def first_fresh(streams: Sequence[Stream], now: float) -> Stream | None:
-    return next((stream for stream in streams if stream.fresh(now)), None)
+    """The first that is alive. A late one counts only while all that are alive are late."""
+    return min((s for s in streams if s.fresh(now)), key=lambda s: bool(s.late), default=None)

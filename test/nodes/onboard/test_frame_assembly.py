@@ -78,6 +78,16 @@ def test_lidars_are_matched_by_stamp_and_the_second_takes_over_from_the_first():
     assert taken[-1][0].warnings[0].startswith("LiDAR left out: no cloud on /lidar_0")
 
 
+@pytest.mark.parametrize("late", [0, 1])
+def test_a_lidar_that_is_on_time_sets_the_pace_while_the_other_is_late(late):
+    g = gatherer(2)
+    slow, prompt = g.lidars[late], g.lidars[1 - late]
+    slow.add(SimpleNamespace(header=header_at(99.9, "")), -0.1)
+    taken = run(g, (slow, 100, 720, 1800), (prompt, 100, 10, 1800))
+    assert all(bundle.lead.topic == prompt.topic and not bundle.lead.late for bundle, _ in taken[8:])
+    assert len(taken) >= 18 and taken[-1][0].clouds[late].late
+
+
 @pytest.mark.parametrize("period", [50, 100, 200])
 def test_silence_is_three_measured_periods(period):
     g = gatherer()

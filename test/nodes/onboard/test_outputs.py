@@ -181,7 +181,7 @@ def test_replay_publishes_a_bag_with_its_mounts_and_loops(plain, tmp_path):
             plain.wait(looped, "second round")
         finally:
             player.send_signal(2)
-        assert b"Traceback" not in player.communicate()[1]
+        assert b"Traceback" not in player.communicate()[1] and player.returncode == 0
     assert {result.stamp for result in plain.results() if blocked(result)} <= {5.0, 5.5, 6.0}
 
 
