@@ -32,6 +32,15 @@ LOCKSTEP = {
     "node.wait_s": 5.0,
 }
 START_S = 300.0  # A machine's first start compiles the kernels.
+# Each of these can add a network transport, or a peer on another machine.
+OTHER_WAYS_OUT = (
+    "ROS_LOCALHOST_ONLY",
+    "ROS_STATIC_PEERS",
+    "ROS_DISCOVERY_SERVER",
+    "ROS2_EASY_MODE",
+    "FASTDDS_ENVIRONMENT_FILE",
+    "FASTRTPS_DEFAULT_PROFILES_FILE",
+)
 
 
 @contextmanager
@@ -48,19 +57,15 @@ def client_node(name: str) -> Iterator[Node]:
 
 def keep_local() -> None:
     """Confine this process and its children to shared memory and a domain of their own. Call it first."""
-    for name in (
-        "ROS_LOCALHOST_ONLY",
-        "ROS_STATIC_PEERS",
-        "ROS_DISCOVERY_SERVER",
-        "ROS2_EASY_MODE",
-        "FASTDDS_ENVIRONMENT_FILE",
-    ):
+    for name in OTHER_WAYS_OUT:
         os.environ.pop(name, None)
     profile = str(shipped("config/fastdds_local.xml"))
+    # Jazzy, as in the development wheels, reads only this name. Later releases warn of it.
+    if (os.environ.get("ROS_DISTRO") or "jazzy") == "jazzy":
+        os.environ["FASTRTPS_DEFAULT_PROFILES_FILE"] = profile
     os.environ.update(
         RMW_IMPLEMENTATION="rmw_fastrtps_cpp",
-        FASTDDS_DEFAULT_PROFILES_FILE=profile,  # Fast DDS 3: Lyrical and Kilted.
-        FASTRTPS_DEFAULT_PROFILES_FILE=profile,  # Fast DDS 2: Jazzy.
+        FASTDDS_DEFAULT_PROFILES_FILE=profile,
         # LOCALHOST would add UDP sockets to the profile's transports, and they bind every address.
         ROS_AUTOMATIC_DISCOVERY_RANGE="SYSTEM_DEFAULT",
         ROS_DOMAIN_ID=str(102 + os.getpid() % 110),
