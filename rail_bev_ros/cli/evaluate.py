@@ -144,19 +144,17 @@ def _print_tables(metrics: dict[str, Any]) -> None:
     from rich.console import Console
     from rich.table import Table
 
-    from rail_bev_ros.evaluation.reports import onboard as report
+    from rail_bev_ros.evaluation.reports.onboard import class_table, error_table, headline, variant_table
     from rail_bev_ros.io.report import format_cell
 
     console = Console(markup=False, highlight=False, width=130)
-    sweeps = [
-        report.variant_table(metrics[title]) for title in ("ablation", "robustness") if title in metrics
-    ]
-    for table in (report.class_table(metrics), report.error_table(metrics), *sweeps):
+    sweeps = [variant_table(metrics[title]) for title in ("ablation", "robustness") if title in metrics]
+    for table in (class_table(metrics), error_table(metrics), *sweeps):
         shown = Table(*table.header)
         for row in table.rows:
             shown.add_row(*map(format_cell, row))
         console.print(shown)
-    typer.echo(f"{metrics['source']}: {report.headline(metrics)}")
+    typer.echo(f"{metrics['source']}: {headline(metrics)}")
 
 
 def _evaluate_clouds(

@@ -45,24 +45,28 @@ def train_dla(
     from rail_bev_ros.devices import choose_device
     from rail_bev_ros.dla.model_file import load_model
     from rail_bev_ros.sources.surveys.labelled_clouds import open_labelled
-    from rail_bev_ros.training.dla import task as dla
     from rail_bev_ros.training.dla.scans import SimulatedScans, StoredScans
+    from rail_bev_ros.training.dla.task import (
+        MODEL_FILE,
+        PAPER_EPOCHS,
+        ScanSource,
+        SegmentationTask,
+        customised,
+        fine_tuning_recipe,
+        preset_recipe,
+    )
     from rail_bev_ros.training.loop import LoopSettings, train
 
     chosen = choose_device(device)
     trained = load_model(None if start == "shipped" else Path(start)) if start else None
-    recipe = (
-        dla.fine_tuning_recipe(trained.settings, chosen)
-        if trained
-        else dla.preset_recipe(preset or "compact")
-    )
-    recipe = dla.customised(recipe, config, changes or [])
-    source: dla.ScanSource = SimulatedScans(workers)
+    recipe = fine_tuning_recipe(trained.settings, chosen) if trained else preset_recipe(preset or "compact")
+    recipe = customised(recipe, config, changes or [])
+    source: ScanSource = SimulatedScans(workers)
     if data is not None:
         labelled = open_labelled(data, classes)
         source = stored = StoredScans(labelled, labelled.files(split, "train"), recipe.network.grids_m[0])
         if epochs or not (steps or minutes):
-            steps = recipe.steps_for(epochs or dla.PAPER_EPOCHS, stored.points)
+            steps = recipe.steps_for(epochs or PAPER_EPOCHS, stored.points)
     settings = LoopSettings(
         out,
         steps,
@@ -75,5 +79,5 @@ def train_dla(
         seed=seed,
     )
     with writing(out):
-        taken = train(dla.SegmentationTask(recipe, source, trained), settings)
-    print(f"{out / dla.MODEL_FILE}: {taken} steps")
+        taken = train(SegmentationTask(recipe, source, trained), settings)
+    print(f"{out / MODEL_FILE}: {taken} steps")

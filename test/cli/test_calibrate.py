@@ -4,7 +4,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
-import plain_recordings as plain
+import plain_recordings
 import pytest
 from typer.testing import CliRunner
 
@@ -38,7 +38,7 @@ def calls(tmp_path, monkeypatch):
     made = []
     monkeypatch.setattr("rail_bev_ros.onboard.calibration.calibrate", find)
     monkeypatch.chdir(tmp_path)
-    np.save("scan.npy", plain.points())
+    np.save("scan.npy", plain_recordings.points())
     return made
 
 
@@ -78,6 +78,6 @@ def test_a_bag_needs_no_mount_in_tf_static(parent, x):
     with write_bag(Path("run")) as bag:
         if parent:
             bag.transforms(1, {"lidar": pose_from_xyz_rpy([1, 0, 2, 0, 0, 0])}, parent=parent)
-        bag.cloud("/points", 1, "lidar", next(plain.readings()).scans[0].cloud.fields)
+        bag.cloud("/points", 1, "lidar", next(plain_recordings.readings()).scans[0].cloud.fields)
     calibrate("run", "--out", "mount.yaml")
     assert load_settings(Path("mount.yaml")).lidar.pose == (x, 0.1, 2.2, 0, 0, 0)

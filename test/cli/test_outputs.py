@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-import plain_recordings as plain
+import plain_recordings
 import pytest
 from osdar23_layout import write_sequence
 from straight_line import Oracle
@@ -41,17 +41,19 @@ COMMANDS = [
 
 @pytest.fixture(autouse=True)
 def inputs(tmp_path, monkeypatch):
-    monkeypatch.setattr("rail_bev_ros.bev.detector.Detector", lambda *_: Oracle(boxes=[plain.PERSON]))
+    monkeypatch.setattr(
+        "rail_bev_ros.bev.detector.Detector", lambda *_: Oracle(boxes=[plain_recordings.PERSON])
+    )
     monkeypatch.setattr("rail_bev_ros.dla.segmenter.Segmenter", lambda *_: FakeSegmenter())
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.chdir(tmp_path)
-    np.save("scan.npy", plain.points())
+    np.save("scan.npy", plain_recordings.points())
     header = "FIELDS x y z\nSIZE 4 4 4\nTYPE F F F\nCOUNT 1 1 1\nWIDTH 1\nHEIGHT 1\nPOINTS 1\nDATA ascii\n"
     Path("scan2.pcd").write_text(f"VERSION 0.7\n{header}500 600 1\n")
     write_las(Path("2024/a.laz"), hills(500))
     write_las(Path("labelled.las"), hills(500), rail_class=np.ones(500, np.uint8))
-    export_bag(plain.readings(2), Path("bag"))
-    write_sequence(Path("osdar"), [(plain.frame(0), plain.LABELS)])
+    export_bag(plain_recordings.readings(2), Path("bag"))
+    write_sequence(Path("osdar"), [(plain_recordings.frame(0), plain_recordings.LABELS)])
     for network in ("bev", "dla"):
         Path(f"{network}.pt").symlink_to(shipped(f"models/rail_{network}.pt"))
 

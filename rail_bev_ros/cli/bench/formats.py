@@ -26,17 +26,17 @@ def bench_formats(
         raise typer.BadParameter(f"{min(unknown)!r} is none of {', '.join(SIZES)}")
     from itertools import chain
 
-    from rail_bev_ros.benchmarks import formats as speed
+    from rail_bev_ros.benchmarks.formats import bag_rows, cloud_rows, image_rows, picture_rows
 
     typer.echo(f"{'':26}{'size':38}{'ms':>9}  {'beside':16}{'ms':>9}{'ratio':>8}")
     for points, width, height, objects in (SIZES[name] for name in size or SIZES):
         with tempfile.TemporaryDirectory() as scratch, writing(Path(scratch)):
             folder = Path(scratch)
             for row in chain(
-                speed.cloud_rows(points, folder),
-                speed.image_rows(width, height),
-                speed.bag_rows(points, width, height, folder),
-                speed.picture_rows(points, objects, folder),
+                cloud_rows(points, folder),
+                image_rows(width, height),
+                bag_rows(points, width, height, folder),
+                picture_rows(points, objects, folder),
             ):
                 beside = (
                     f"  {row.library:16}{row.library_ms:9.2f}{row.library_ms / row.ours_ms:7.1f}x"

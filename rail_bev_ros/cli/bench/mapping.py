@@ -56,18 +56,18 @@ def bench_scale(
     out: Figures = None,
 ) -> None:
     """Measure time and peak memory from LAZ to LAZ, for one large file and for many small ones."""
-    from rail_bev_ros.benchmarks.mapping import scale as map_scale
+    from rail_bev_ros.benchmarks.mapping.scale import measure, simulated_section, write_survey
     from rail_bev_ros.io.report import write_metrics
 
     settings = MapSettings(SegmentSettings(**given(model=model, device=device, tile_points=tile_points)))
-    section, runs = map_scale.simulated_section(), []
+    section, runs = simulated_section(), []
     with tempfile.TemporaryDirectory() as scratch, writing(Path(scratch)):
         folder, results = Path(scratch) / "in", Path(scratch) / "out"
         # The first, small run only fills the kernels' caches.
         cases = [(0.3, True), *((size, one) for size in millions or (10, 100) for one in (True, False))]
         for number, (size, one_file) in enumerate(cases):
-            map_scale.write_survey(folder, section, round(size * 1e6), one_file)
-            run = map_scale.measure(folder, results, settings, mapping)
+            write_survey(folder, section, round(size * 1e6), one_file)
+            run = measure(folder, results, settings, mapping)
             shutil.rmtree(folder)
             shutil.rmtree(results)
             if number:

@@ -18,7 +18,7 @@ from rail_bev_ros.nodes.clients.local import LOCKSTEP, Listener, NodeProcess, cl
 from rail_bev_ros.nodes.clients.replay import Player
 from rail_bev_ros.onboard.results import Perception
 from rail_bev_ros.onboard.settings import OnboardSettings
-from rail_bev_ros.sources.bags import export as bag_export
+from rail_bev_ros.sources.bags.export import CAMERA_INFO, IMAGE, ODOMETRY, POINTS, export_bag
 from rail_bev_ros.sources.readings import Reading
 from rail_bev_ros.sources.simulated.runs import RATE_HZ, RunSettings, simulate_run
 from rail_bev_ros.viz.dashboard import dashboard
@@ -28,10 +28,10 @@ SEED, SPEED_MPS, RADIUS_M, LAST_GAP_M = 3, 12.0, 900.0, 30.0
 REACH_M = 160
 OUTPUTS = {"result": String, "points": PointCloud2, "overlay": Image}
 INPUTS = {
-    "~/input/points": bag_export.POINTS,
-    "~/input/image": bag_export.IMAGE,
-    "~/input/camera_info": bag_export.CAMERA_INFO,
-    "~/input/odometry": bag_export.ODOMETRY,
+    "~/input/points": POINTS,
+    "~/input/image": IMAGE,
+    "~/input/camera_info": CAMERA_INFO,
+    "~/input/odometry": ODOMETRY,
 }
 
 
@@ -48,7 +48,7 @@ def run_demo(out: Path, frames: int, model: Path | None, progress: Progress) -> 
     parameters = {**LOCKSTEP, "model": str(model or "")}
     # The node loads its network while the run is simulated.
     with replacing(out, DEMO) as staged, NodeProcess("onboard", parameters, INPUTS) as process:
-        bag_export.export_bag(readings(), staged / "bag")
+        export_bag(readings(), staged / "bag")
         results: list[Perception] = []
         with write_video(staged / "demo.mp4", RATE_HZ) as add_picture:
             for result, points, view in _replay(staged / "bag", process):
@@ -76,7 +76,7 @@ def _replay(path: Path, process: NodeProcess) -> Iterator[tuple[Perception, np.n
         player.publish_mounts()
         for record in player.records():
             player.publish(record)
-            if record.topic == bag_export.POINTS:
+            if record.topic == POINTS:
                 listener.wait(lambda: clouds and overlays, "overlay from the node")
                 cloud, view = clouds.pop(), decode_image(overlays.pop())
                 result = listener.result_at(topics[0], stamp_of(cloud))
