@@ -51,7 +51,7 @@ def scene():
 
 
 def blocked(result):
-    return result.status.state == "blocked" and abs(result.status.blocked_m - PERSON_M) < 1.5
+    return result.status.state == "blocked" and abs(result.status.clear_m - PERSON_M) < 1.5
 
 
 def says(words):

@@ -144,7 +144,7 @@ def test_a_dead_camera(filming):
     filming.drive(lidar_only("no image on"))
     answers_every_frame(filming, None)
     filming.diagnosed("camera", WARN, "no image on", lambda: [filming.cloud()])
-    filming.drive(lambda result: result.camera_used and not warns("left out")(result), filming.with_camera)
+    filming.drive(lambda result: result.camera_used and not result.warnings, filming.with_camera)
 
 
 @pytest.mark.parametrize("offset_s", [37.0, -500.0])
@@ -258,10 +258,9 @@ def test_in_a_flood_the_newest_frame_wins_and_memory_stays_flat(train):
             train.publish(messages.encode_header(clouds[index % 5], train.stamp, "base_link"))
         assert blocked(train.result_at(f"/{train.name}/output/result", train.stamp))
         stamps = [result.stamp for result in train.results() if result.tracks]
-        assert stamps == sorted(stamps)
+        assert stamps == sorted(stamps) and len(stamps) <= 300 / 5
         answered += len(stamps)
         resident.append(memory().rss)
-    assert answered < 300
     assert resident[1] - resident[0] < 0.25 * 300 * len(clouds[0].data)
     train.diagnosed("timing", WARN, "dropped", lambda: [train.cloud()])
     assert unanswered() - before == pytest.approx(600 - answered, abs=30)

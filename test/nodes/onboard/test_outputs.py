@@ -209,7 +209,7 @@ def two_lidars(train, front=True, side=True):
 
 def test_lidars_are_merged_and_losing_either_is_reported(configured):
     def whole(result):
-        return blocked(result) and not warns("left out")(result)
+        return blocked(result) and not result.warnings
 
     configured.drive(whole, lambda: two_lidars(configured))
     configured.diagnosed("lidar 2", OK, "receiving /side/points", lambda: two_lidars(configured))
