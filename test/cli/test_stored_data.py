@@ -81,6 +81,17 @@ def test_a_cloud_that_is_not_in_metres_from_the_train_is_refused(scale, offset, 
         detect("scan.npy")
 
 
+def test_a_bag_file_that_is_cut_short_is_named_by_detect_and_evaluate(tmp_path):
+    samples = [(plain_recordings.frame(seed), plain_recordings.LABELS) for seed in range(3)]
+    run("convert", write_sequence(tmp_path / "OSDaR23", samples), "--out", "run")
+    [file] = (tmp_path / "run").glob("*.mcap")
+    file.write_bytes(file.read_bytes()[: int(0.7 * file.stat().st_size)])
+    frames = detect("run", "--no-render")
+    assert len(frames) == 2 and f"{file.name}: cut short" in frames[0]["warnings"][0]
+    for command in ("detect", "evaluate"):
+        assert f"{file.name}: cut short" in run(command, "run", "--out", f"{command}ed")
+
+
 def test_a_bad_frame_in_a_sequence_is_unknown_with_the_reason(tmp_path):
     (tmp_path / "scans").mkdir()
     for seed in (0, 2):

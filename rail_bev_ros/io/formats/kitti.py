@@ -44,12 +44,13 @@ def _row_width(values: np.ndarray) -> int:
     With the right width each column has its own spread. With a wrong one, x, y, z and the rest rotate
     through the columns, which then look alike. The order of the points does not matter.
     """
-    starts = np.linspace(0, max(len(values) - RUN_VALUES, 0), SAMPLE_RUNS).astype(np.int64)
-    places = np.unique(starts[:, None] + np.arange(min(RUN_VALUES, len(values))))
+    starts = np.arange(0, len(values), max(RUN_VALUES, len(values) // SAMPLE_RUNS))
+    places = (starts[:, None] + np.arange(RUN_VALUES)).ravel()
+    places = places[places < len(values)]
     places = places[np.isfinite(values[places])]
     sample = values[places]
     ordered = np.sort(sample)
-    bins = ordered.searchsorted(sample) * BINS // max(len(sample), 1)
+    bins = ordered[:: len(sample) // BINS + 1][1:].searchsorted(sample)
     distinct = 1 + np.count_nonzero(ordered[1:] != ordered[:-1])
     # Less what chance gives, which is most of it in a file of few values.
     scores = np.array([_information(places % w, bins, w) - w * BINS / distinct for w in WIDTHS])

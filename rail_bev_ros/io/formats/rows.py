@@ -22,7 +22,11 @@ def read_tidy_rows(
     data: memoryview, delimiter: str, kinds: Sequence[np.dtype], decimal: str = "."
 ) -> list[np.ndarray] | None:
     """The columns of rows that hold one number of each kind and nothing else. None for any other text."""
-    first = re.split(rb"[\r\n]", bytes(data[:10_000]))[0]
+    head = bytes(data[:10_000])
+    if delimiter == " " and re.search(rb"(?m)^ |  |\t", head):
+        data = _single_spaced(data)
+        head = bytes(data[:10_000])
+    first = re.split(rb"[\r\n]", head)[0]
     # Many writers end every row with a delimiter.
     types = [*map(pa.from_numpy_dtype, kinds), *[pa.null()] * first.endswith(delimiter.encode())]
     try:
@@ -30,6 +34,16 @@ def read_tidy_rows(
     except pa.ArrowInvalid:
         return None
     return None if any(column.null_count for column in columns) else [c.to_numpy() for c in columns]
+
+
+def _single_spaced(data: memoryview) -> memoryview:
+    """Aligned columns without their padding: to pyarrow each space is another cell."""
+    text = np.frombuffer(data, np.uint8)
+    padding = (text == ord(" ")) | (text == ord("\t"))
+    padding[1:] &= text[:-1] <= ord(" ")
+    text = text[~padding]
+    text[text == ord("\t")] = ord(" ")
+    return text.data
 
 
 def _parse(
