@@ -109,8 +109,8 @@ def _untidy_columns(cells: "Cells", scan_widths: np.ndarray, header: TextHeader)
     for axis, index in zip("xyz", axes, strict=True):
         for row in np.flatnonzero(cells.matches(index, "^$") if np.isnan(columns[axis]).any() else [])[:1]:
             cells.refuse(row, f": {axis} is blank" + ("" if named or row else f"; {ADD_HEADER}"))
-    # With no delimiter for a blank cell, rows that are all short could lack any of the header's columns.
-    if named and header.delimiter == " " and cells.given.max() < len(named):
+    # Rows that are all short could lack any of the header's columns.
+    if named and cells.given.max() < len(named):
         raise InputError(f"the header names {len(named)} columns but the rows have {cells.given.max()}")
     return columns
 

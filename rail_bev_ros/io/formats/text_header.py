@@ -66,9 +66,7 @@ def read_header(lines: Iterable[str]) -> TextHeader:
         cells = _header_cells(title, delimiter)
         if len(cells) >= 3 and sum(bool(_UNIT.fullmatch(cell.strip(_NOTE))) for cell in cells) >= 2:
             _refuse_unit(title)
-        # A sentence may well mention x, y and z.
-        is_sentence = len(cells) != len(row) and any(map(_PROSE.fullmatch, cells))
-        if not is_sentence and (names := _column_names(title, cells)):
+        if names := _column_names(title, cells):
             spare = len(title.rstrip("\r\n")) - len(title.rstrip(f"\r\n{delimiter}"))
             header = TextHeader(
                 titles, row, delimiter, names, title.rstrip("\r\n"), spare * (delimiter != " ")
@@ -154,7 +152,7 @@ def _may_name_columns(line: str, header: TextHeader, is_last: bool) -> bool:
     if len(cells) < 3 or any(map(_PROSE.fullmatch, cells)):
         return False
     if _is_comment(line):
-        return is_last and len(cells) == width
+        return len(cells) == width or (is_last and len(cells) > width > 3)
     return len(cells) == width or (width > 3 and len(cells) >= width - 1)
 
 
