@@ -121,7 +121,14 @@ def _sections(text: bytes) -> Sections:
             for keys, node in (_walk(tree, ()) if tree else ())
             if not isinstance(node, yaml.MappingNode)
         ]
-    except (yaml.YAMLError, RecursionError) as error:
+    except yaml.MarkedYAMLError as error:
+        mark: Any = error.problem_mark
+        line = mark.buffer.rstrip("\0").split("\n")[mark.line : mark.line + 1] or [""]
+        # The line's repr shows a tab or a no-break space, which an editor does not.
+        raise InputError(
+            f"not valid YAML at line {mark.line + 1}, {line[0][:80]!r}: {error.problem}"
+        ) from error
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
         raise InputError(f"not valid YAML: {' '.join(str(error).split())}") from error
     sections: Sections = {}
     for section, name, value in leaves:

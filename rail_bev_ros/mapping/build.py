@@ -115,6 +115,12 @@ def _segmented(
             cloud, note = accumulate(bag, settings, job)
             targets, notes = {cloud: target}, [note]
         stores, failures = _read(list(targets), settings, job)
+        read = {store.stream.path for store in stores}
+        for target, failure in zip(
+            (targets[path] for path in targets if path not in read), failures, strict=True
+        ):
+            if target.exists():
+                raise InputError(f"{failure}; so {target} would stay from an earlier run: move it first")
         return *segment_stores(stores, failures, targets, labeller, settings.segment, job), notes
 
 

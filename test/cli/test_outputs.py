@@ -177,6 +177,13 @@ def test_a_folder_holds_one_map(first):
     refused("map 2024 --out out", "b.laz: is no part of this map")
 
 
+def test_an_old_tile_does_not_stand_in_for_one_that_cannot_be_read():
+    write_las(Path("2024/b.laz"), hills(500))
+    run("map 2024 --out out")
+    Path("2024/b.laz").write_text("damaged")
+    refused("map 2024 --out out", "2024/b.laz: .*out/b.laz would stay")
+
+
 def test_a_map_may_grow_and_be_made_again_from_its_own_clouds():
     write_las(Path("more/b.laz"), hills(500))
     for command in ("segment 2024", "map 2024", "map 2024 more", "map out --keep-classes"):

@@ -41,6 +41,10 @@ def test_parameter_files_as_people_write_them(tmp_path, text):
         ("", "empty"),
         ("&loop {lidar: *loop}", "not valid YAML"),
         ("lidar: [", "not valid YAML"),
+        ("train:\n\treaction_s: 3", r"line 2, '\\treaction_s: 3'"),
+        ("model:\xa0a.pt\ndevice: cpu", "not valid YAML at line 2"),
+        ("train: {reaction_s: yes}", "train.reaction_s: expected no true or false"),
+        ("train:\n  reaction_s: 2,5", "train.reaction_s: expected a finite number, got '2,5'"),
         ("just words", "names with values"),
     ],
 )
