@@ -68,7 +68,8 @@ def measure_node(
     pipeline = Pipeline(load_settings(None, chosen))
     merger = SweepMerger(pipeline.settings)
     mount = xyz_rpy_from_pose(sensors.camera.pose @ OPTICAL_IN_BODY.T)
-    with start_node({**chosen, "camera.pose": mount}, camera) as client:
+    # The stamps only count the frames, and say nothing of a delay.
+    with start_node({**chosen, "camera.pose": mount, "node.max_delay_s": 3600.0}, camera) as client:
         seconds, count = [], WARM_UP + min(frames, TIMED)
         for stamp in range(1, count + 1):
             started = time.perf_counter()
@@ -81,7 +82,8 @@ def measure_node(
             seconds.append((alone, time.perf_counter() - started))
             result = client.result_at(stamp)
             if stamp > WARM_UP and result.camera_used != camera:
-                raise InputError(f"frame {stamp} was not processed in full: {result.warnings}")
+                causes = "; ".join((result.status.reason, *result.warnings))
+                raise InputError(f"frame {stamp} was not processed in full: {causes}")
             client.pause(0.02)
             progress("Timing", stamp / count)
         (alone, through), (_, slowest) = 1000 * np.percentile(seconds[WARM_UP:], [50, 99], axis=0)
