@@ -78,8 +78,8 @@ def _bags(root, frame, labels):
     with write_bag(root / "recorded") as bag:
         bag.text("/ground_truth", FIRST_STAMP, labels_to_json(FIRST_STAMP, labels))
         bag.text("/onboard/output/result", FIRST_STAMP, result)
-    (root / "out").mkdir()
-    (root / "out/frames.jsonl").write_text(result + "\n")
+    (root / "detected").mkdir()
+    (root / "detected/frames.jsonl").write_text(result + "\n")
 
 
 def _surveys(root):

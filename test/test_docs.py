@@ -31,9 +31,9 @@ BUDGETS = {
     r"^train bev \w": "--steps 1 --batch-size 1 --workers 0 --simulated-share 0 --stages fusion",
     r"^train dla": "--steps 1 --workers 1 --set crops.points=500 --set crops.per_batch=2",
     r"--preset large": "--set network.depths=[1,1,1,1] --set network.widths=[16,16,32,32]",
-    r"^detect (OSDaR23|my_bag)": "--no-render",
+    r"^detect (OSDaR23|velodyne|my_bag)": "--no-render",
     r"^evaluate OSDaR23": "--frames 1",
-    r"^simulate run": "--frames 1 --image-scale 0.05",
+    r"^simulate run": "--frames 1 --image-scale 0",
     r"^simulate survey": "--length 20 --density 50",
 }
 # Only parsed: what needs ROS or a cluster, and what simulates or times for long whatever its options.
