@@ -35,16 +35,16 @@ setup(
         "jinja2>=3.1",
         "laspy>=2.7",
         "lazrs>=0.8",
-        "matplotlib>=3.6",
-        "mcap>=1.2",
+        "lz4>=4",
+        "mcap>=1.7",
         "msgspec>=0.19",
         "numba>=0.60",
         "numpy>=1.26",
         "opencv-python-headless>=4.10",
         "pillow>=10",
         "plyfile>=1.1",
-        "psutil>=5.9",
-        "pyarrow>=15",
+        "pyarrow>=15,<26; python_version < '3.13'",  # Later ones refuse NumPy 1.26 without declaring it.
+        "pyarrow>=15; python_version >= '3.13'",
         "pydantic>=2.7",
         "pyogrio>=0.10",
         "pyproj>=3.6",
@@ -60,11 +60,12 @@ setup(
         # TorchScript is being withdrawn, so each minor release must be tested before it is admitted.
         "torch>=2.11,<2.17",
         "typer>=0.16",
+        "zstandard>=0.22",
     ],
     extras_require={
         "ray": ["ray>=2.40"],
         # colcon looks here to choose pytest.
-        "test": ["hypothesis", "pypcd4", "pytest", "pytest-xdist"],
+        "test": ["hypothesis", "psutil", "pypcd4", "pytest", "pytest-xdist"],
         "lint": ["import-linter", "mypy==2.5.0", "ruff==0.17.8", "types-PyYAML"],
     },
     entry_points={
