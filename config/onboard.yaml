@@ -45,6 +45,8 @@
       bogie_spacing_m: 12.0
       # From a bogie pivot to the vehicle's end, for the same
       overhang_m: 2.5
+      # Whoever heads into the gauge before this much has passed is warned of
+      length_m: 100.0
 
     clearance:
       # G2, GC or custom

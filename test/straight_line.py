@@ -14,12 +14,13 @@ ORIGIN = (0.0, 0.0, 2.1)
 
 
 class Block(NamedTuple):
-    """Ranges in x, y and z. A dark block stops rays and returns none."""
+    """Ranges in x, y and z. A dark block stops rays and returns none. Rays sink `porous_m` into a plant."""
 
     x: tuple
     y: tuple
     z: tuple
     dark: bool = False
+    porous_m: float = 0.0
 
 
 MASTS = [Block((x, x + 0.3), (-3.3, -3.0), (BED_M, 7)) for x in (50, 100, 150, 200)]
@@ -27,6 +28,10 @@ MASTS = [Block((x, x + 0.3), (-3.3, -3.0), (BED_M, 7)) for x in (50, 100, 150, 2
 
 def cube(x, y=0.0, side=0.7, dark=False):
     return Block((x, x + side), (y - side / 2, y + side / 2), (BED_M, BED_M + side), dark)
+
+
+def weed(x, y):
+    return Block((x, x + 0.4), (y, y + 0.4), (BED_M, 0.3), porous_m=0.3)
 
 
 def scan(blocks=(), origin=ORIGIN, rings_deg=None, ground_m=70.0, reach_m=250.0, masts=MASTS, seed=0):
@@ -44,6 +49,7 @@ def scan(blocks=(), origin=ORIGIN, rings_deg=None, ground_m=70.0, reach_m=250.0,
         for block in (*blocks, *masts):
             low, high = ((np.array(block[:3])[:, k] - origin) / rays for k in (0, 1))
             enters, leaves = np.minimum(low, high).max(axis=1), np.maximum(low, high).min(axis=1)
+            enters = enters + (rng.exponential(block.porous_m, len(run)) if block.porous_m else 0)
             hit = (enters < leaves) & (enters > 0) & (enters < run)
             run[hit], returns[hit] = enters[hit], not block.dark
     returns &= run < reach_m

@@ -23,7 +23,7 @@ from rail_bev_ros.io.images import ENCODINGS, compress_pixels
 from rail_bev_ros.io.ros import bags, messages
 from rail_bev_ros.io.ros.bag_writing import blank_message, write_bag
 from rail_bev_ros.onboard.pipeline import Pipeline
-from rail_bev_ros.onboard.warm_up import rehearsal
+from rail_bev_ros.onboard.warm_up import warm_up_frame
 from rail_bev_ros.viz.dashboard import dashboard
 from rail_bev_ros.viz.video import write_video
 
@@ -168,7 +168,7 @@ def bag_rows(count: int, width: int, height: int, folder: Path) -> Iterator[Row]
 
 
 def picture_rows(count: int, objects: int, folder: Path) -> Iterator[Row]:
-    frame, found = rehearsal()
+    frame, found = warm_up_frame()
     pipeline = Pipeline(detector=lambda _: found)
     result = pipeline.process(frame)
     crowd = [

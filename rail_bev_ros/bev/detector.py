@@ -55,6 +55,8 @@ class Detector:
                 self._lens_of(frame.camera),
             ]
         candidates, ego, others = self._infer(inputs)
+        if not all(np.isfinite(output).all() for output in (candidates, ego, others)):
+            raise ValueError("the network's output is not finite")
         full = len(candidates) == MOST_CANDIDATES and candidates[-16:, 7:].max() > 0.5
         overflow = f"more than {MOST_CANDIDATES} object candidates" if full else ""
         return Detections(

@@ -21,6 +21,12 @@ class Corridor:
         left, right = (np.ascontiguousarray(rail, np.float64) for rail in (track.left, track.right))
         self.stations = lay_stations(left, right, float(start_m))
 
+    @classmethod
+    def of_stations(cls, stations: np.ndarray) -> "Corridor":
+        corridor = cls.__new__(cls)
+        corridor.stations = stations
+        return corridor
+
     @property
     def along(self) -> np.ndarray:
         """The distance (V,) of each of the track's vertices."""

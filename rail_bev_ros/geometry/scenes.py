@@ -15,7 +15,8 @@ class Frame:
 
     `points` is (N, 4) float32: x, y, z, all finite, and intensity on any scale (0 where there is none).
     `image` is (H, W, 3) uint8 BGR. `origins` (S, 3) are the LiDARs' positions where they are known, and
-    `sensor` (N,) says which of them measured each point.
+    `sensor` (N,) says which of them measured each point. The origin of a LiDAR whose cloud is not of this
+    instant is NaN: its points may block the line, but show nothing to be free. The rates come from odometry.
     """
 
     stamp: float
@@ -25,6 +26,7 @@ class Frame:
     origins: np.ndarray | None = None
     sensor: np.ndarray | None = None
     speed_mps: float | None = None
+    yaw_rate_rps: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,7 +18,7 @@ from rail_bev_ros.motion.registration import Keypoints, register, search_along_t
 MAX_GAP_S = 1.5  # between two poses; across a longer gap the train could be anywhere
 MAX_OVERRUN_S = 0.25  # past the first or last pose
 MAX_STEP_M = 8.0  # between two scans: 290 km/h at 10 Hz
-VOXEL_M = 0.3  # fine enough for the slender masts that fix a train's progress
+KEYPOINTS = 12_000
 
 
 class BagScan(NamedTuple):
@@ -138,12 +138,13 @@ def _chain(
 def _registered(scans: Iterable[BagScan], mount: np.ndarray) -> Motion:
     """The train's poses, each from the scan before it. Skew cancels, since both scans have the same."""
     samples: list[tuple[float, np.ndarray]] = []
-    before, step = None, None
+    before, step = None, np.eye(4)
     for scan in scans:
-        keypoints, pose = Keypoints.of(transform(mount, scan.xyz), VOXEL_M), np.eye(4)
+        keypoints, pose = Keypoints.of(transform(mount, scan.xyz), KEYPOINTS), np.eye(4)
         if before is not None:
-            if step is None:
-                step = pose_from_xyz_rpy([search_along_track(before, keypoints, MAX_STEP_M), 0, 0, 0, 0, 0])
+            run_m = search_along_track(before, keypoints, MAX_STEP_M)
+            # Where no landmark shows the motion, the train is taken to go on as it did.
+            step[0, 3] = step[0, 3] if run_m is None else run_m
             step = register(before, keypoints, step)
             pose = samples[-1][1] @ step
         samples.append((scan.stamp, pose))

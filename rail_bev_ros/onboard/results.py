@@ -3,11 +3,10 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import Literal, NamedTuple
 
+import msgspec
 import numpy as np
-from numba import njit
 
 from rail_bev_ros.errors import InputError
 from rail_bev_ros.geometry.boxes import Box
@@ -17,6 +16,10 @@ from rail_bev_ros.onboard.settings import ClearanceSettings, OnboardSettings
 FORMAT_VERSION = 1
 UNCLASSIFIED = "unclassified"
 ZONES = ("in_gauge", "near", "outside", "beyond_track")
+REVERSING_MPS = -0.3  # Slower than this is the noise of a train at rest.
+_ENCODER = msgspec.json.Encoder(enc_hook=lambda number: number.item())  # For NumPy's scalars.
+
+type Level = Literal["none", "warning", "brake"]
 
 
 class Obstacle(NamedTuple):
@@ -44,6 +47,10 @@ class Status(NamedTuple):
 
     The gauge was in view from `blind_m` to `seen_m`; `seen_m` is never less than `clear_m`. `blocked_m` is
     the distance to what blocks the line. It equals `clear_m` unless a doubt ends that sooner.
+
+    Near the train `clear` also covers low things, up to `low_m`, and things that return no light, up to
+    `dark_m`. At `clear_m` it covers things `min_height_m` high and `min_thickness_m` thick. The profile has
+    been in view up to `seen_height_m` all the way, and to its roof from `full_height_from_m` on.
     """
 
     state: Literal["clear", "blocked", "unknown"]
@@ -55,11 +62,23 @@ class Status(NamedTuple):
     seen_m: float = 0.0
     blind_m: float = 0.0
     blocked_m: float | None = None
+    speed_mps: float | None = None
+    permitted_mps: float = 0.0
+    level: Level = "none"
+    low_m: float = 0.0
+    dark_m: float = 0.0
+    min_thickness_m: float | None = None
+    seen_height_m: float | None = None
+    full_height_from_m: float | None = None
+
+    @property
+    def reversing(self) -> bool:
+        return self.speed_mps is not None and self.speed_mps < REVERSING_MPS
 
     @property
     def can_stop(self) -> bool | None:
-        """Whether the train can stop within `clear_m`; None without its speed."""
-        return None if self.stopping_m is None else self.stopping_m <= self.clear_m
+        """Whether the train can stop within `clear_m`; None without its speed, or if it reverses."""
+        return None if self.stopping_m is None or self.reversing else self.stopping_m <= self.clear_m
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,20 +104,24 @@ class Perception:
 
     def to_json(self) -> str:
         """The frame's line of `frames.jsonl`, without the newline."""
-        head = {
+        record = {
             "version": FORMAT_VERSION,
             "stamp": float(self.stamp),
             "camera_used": bool(self.camera_used),
             "status": {**self.status._asdict(), "can_stop": self.status.can_stop},
             "warnings": self.warnings,
+            "tracks": [
+                {
+                    "ego": t.ego,
+                    "score": round(t.score, 3),
+                    "left": _rail_json(t.left),
+                    "right": _rail_json(t.right),
+                }
+                for t in self.tracks
+            ],
+            "obstacles": [obstacle._asdict() for obstacle in self.obstacles],
         }
-        tracks = ", ".join(
-            f'{{"ego": {"true" if track.ego else "false"}, "score": {track.score:.3f}, '
-            f'"left": {_rail_json(track.left)}, "right": {_rail_json(track.right)}}}'
-            for track in self.tracks
-        )
-        obstacles = ", ".join(map(_obstacle_json, self.obstacles))
-        return f'{json.dumps(head)[:-1]}, "tracks": [{tracks}], "obstacles": [{obstacles}]}}'
+        return msgspec.json.format(_ENCODER.encode(record), indent=0).decode()
 
     @classmethod
     def from_json(cls, line: str) -> "Perception":
@@ -127,59 +150,5 @@ def unknown(stamp: float, reason: str, settings: OnboardSettings) -> Perception:
     return Perception(stamp, Status("unknown", 0.0, reason, None, limits.min_height_m, limits.edge_margin_m))
 
 
-_OBSTACLE = (
-    '{"id": %d, "label": %s, "score": %.3f, "center": [%.3f, %.3f, %.3f], "size": [%.3f, %.3f, %.3f], '
-    '"yaw": %.3f, "velocity": [%.2f, %.2f], "zone": %s, "along_m": %s, "lateral_m": %s, "ttc_s": %s}'
-)
-_quoted = lru_cache(json.dumps)
-
-
-def _obstacle_json(obstacle: Obstacle) -> str:
-    """With hundreds of objects in view, `json` would take twice as long as this."""
-    number, label, score, center, size, yaw, velocity, zone, *optional = obstacle
-    rest = ["null" if value is None else f"{value:.3f}" for value in optional]
-    return _OBSTACLE % (
-        number,
-        _quoted(label),
-        score,
-        *center,
-        *size,
-        yaw,
-        *velocity,
-        _quoted(zone),
-        *rest,
-    )
-
-
-def _rail_json(rail: np.ndarray) -> str:
-    return _write_vertices(np.ascontiguousarray(rail, np.float64)).tobytes().decode()
-
-
-@njit(cache=True)
-def _write_vertices(vertices: np.ndarray) -> np.ndarray:
-    """JSON bytes of (N, 3) metres, to the millimetre: `json` would take longer than the clearance check."""
-    text = np.empty(2 + 72 * len(vertices), np.uint8)
-    at = len(text) - 1  # Written backwards, as digits come.
-    text[at] = ord("]")
-    for i in range(len(vertices) - 1, -1, -1):
-        for k in range(2, -1, -1):
-            at -= 1
-            text[at] = ord("]") if k == 2 else ord(",")
-            rest, places = abs(round(vertices[i, k] * 1000)), 0
-            while rest > 0 or places < 4:
-                if places == 3:
-                    at -= 1
-                    text[at] = ord(".")
-                at -= 1
-                text[at] = ord("0") + rest % 10
-                rest, places = rest // 10, places + 1
-            if vertices[i, k] < -0.0005:
-                at -= 1
-                text[at] = ord("-")
-        at -= 1
-        text[at] = ord("[")
-        if i:
-            at -= 1
-            text[at] = ord(",")
-    text[at - 1] = ord("[")
-    return text[at - 1 :]
+def _rail_json(rail: np.ndarray) -> list[list[float]]:
+    return np.asarray(rail, np.float64).round(3).tolist()

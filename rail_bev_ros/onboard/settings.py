@@ -67,6 +67,9 @@ class TrainSettings(Settings):
     braking_mps2: float = setting(1.0, "Deceleration for the stopping distance", 0.05, 10)
     bogie_spacing_m: float = setting(12.0, "Between the bogie pivots, for the overthrow on curves", 0, 30)
     overhang_m: float = setting(2.5, "From a bogie pivot to the vehicle's end, for the same", 0, 10)
+    length_m: float = setting(
+        100.0, "Whoever heads into the gauge before this much has passed is warned of", 0, 2000
+    )
 
 
 class ClearanceSettings(Settings):

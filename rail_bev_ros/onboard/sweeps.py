@@ -9,12 +9,16 @@ from numba import njit, types
 
 from rail_bev_ros.errors import InputError
 from rail_bev_ros.geometry.cameras import Camera
+from rail_bev_ros.geometry.frames import transform
 from rail_bev_ros.geometry.scenes import Frame
 from rail_bev_ros.motion.point_times import MAX_SWEEP_S, point_delays
+from rail_bev_ros.onboard.health.lidar import FreezeWatch
+from rail_bev_ros.onboard.origins import LOWEST_SENSOR_M, find_origin
 from rail_bev_ros.onboard.settings import OnboardSettings
 
 MAX_RANGE_M = 2000.0
-_ABSENT = np.zeros(0, np.float32)
+MIN_RANGE_M = 0.2  # Drivers put the rays that did not return at the sensor, or within millimetres of it.
+_LONGEST_LAG_S = 0.3  # Of a further LiDAR: the free space that it shows must expire within half a second.
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,22 +53,6 @@ class MergedFrame(Frame):
     names: tuple[str, ...] = ()
 
 
-class FreezeWatch:
-    """Notices a driver that keeps sending the same data. Real sensors never repeat their noise."""
-
-    def __init__(self, repeats: int) -> None:
-        self._limit, self._repeats = repeats, 0
-        self._last, self._sample = _ABSENT, b""
-
-    def frozen(self, data: np.ndarray) -> bool:
-        # The sample is a copy, so a caller who refills one buffer is not taken for frozen.
-        last, before = self._last, self._sample
-        self._last, self._sample = data, data[::499].tobytes()
-        same = before == self._sample and np.array_equal(last, data, equal_nan=True)
-        self._repeats = self._repeats + 1 if same and len(data) else 0
-        return 0 < self._limit <= self._repeats
-
-
 class SweepMerger:
     """Makes frames from sweeps. It remembers each LiDAR's last sweep, to leave out a frozen one."""
 
@@ -93,21 +81,34 @@ class SweepMerger:
         if motion and not np.isfinite([motion.speed_mps, motion.yaw_rate_rps]).all():
             faults.append("odometry is not finite: left out")
             motion = None
-        moving = motion if motion and motion.speed_mps and self._lidar.deskew else Motion(0.0)
+        moving = motion or Motion(0.0)
         points, sensor = np.empty((total, 4), np.float32), np.empty(total, np.uint8)
-        origins = np.zeros((len(sweeps), 3))
+        origins = np.full((len(sweeps), 3), np.nan)
         for index, sweep in enumerate(sweeps):
-            if self._watches[sweep.name, index].frozen(sweep.xyz):
+            watch = self._watches[sweep.name, index]
+            if watch.frozen(sweep.xyz, moving.speed_mps):
                 faults.append(f"{sweep.name} is frozen: it repeats the same cloud")
                 continue
             mount = np.eye(4) if sweep.mount is None else sweep.mount
-            origins[index] = mount[:3, 3]
+            origin = mount[:3, 3] if mount[2, 3] > LOWEST_SENSOR_M else _found_origin(sweep.xyz, mount)
             # A LiDAR on another clock must not be moved by the difference between the clocks.
             lag = sweep.stamp - stamp if abs(sweep.stamp - stamp) < MAX_SWEEP_S else 0.0
-            delays = point_delays(sweep.times, sweep.stamp) if moving.speed_mps else None
-            if moving.speed_mps and delays is None and sweep.times is not None:
-                faults.append(f"{sweep.name}'s point times span more than a sweep: not de-skewed")
-            numbers = (lag, moving.speed_mps, moving.yaw_rate_rps, self._lidar.intensity_max or np.inf)
+            if abs(sweep.stamp - stamp) > _LONGEST_LAG_S:
+                faults.append(f"{sweep.name} is {sweep.stamp - stamp:+.2f} s off, so it shows nothing free")
+            elif len(sweeps) == 1 or not watch.repeated:
+                origins[index] = origin
+            delays = None
+            if moving.speed_mps and self._lidar.deskew:
+                delays = point_delays(sweep.times, sweep.stamp)
+                if delays is None and sweep.times is not None:
+                    faults.append(f"{sweep.name}'s point times span more than a sweep: not de-skewed")
+            numbers = (
+                lag,
+                moving.speed_mps,
+                moving.yaw_rate_rps,
+                self._lidar.intensity_max or np.inf,
+                *origin,
+            )
             with np.errstate(over="ignore"):
                 kept = _mount_points(
                     np.asarray(sweep.xyz, np.float32),
@@ -130,9 +131,17 @@ class SweepMerger:
             origins,
             sensor[:count],
             motion.speed_mps if motion else None,
+            moving.yaw_rate_rps,
             tuple(faults),
             tuple(sweep.name for sweep in sweeps),
         )
+
+
+def _found_origin(xyz: np.ndarray, mount: np.ndarray) -> np.ndarray:
+    """For a cloud that is in the train frame already. If it is not found, the mount's own place."""
+    with np.errstate(over="ignore"):
+        origin = find_origin(xyz[:, :3])
+    return mount[:3, 3] if origin is None else transform(mount, origin)
 
 
 def _column(values: np.ndarray | None, count: int) -> np.ndarray:
@@ -156,13 +165,14 @@ def _write_points(
     yx, yy, yz, y0 = mount[1, 0], mount[1, 1], mount[1, 2], mount[1, 3]
     zx, zy, zz, z0 = mount[2, 0], mount[2, 1], mount[2, 2], mount[2, 3]
     lag, speed, yaw_rate, intensity_max = numbers[0], numbers[1], numbers[2], numbers[3]
+    sensor_x, sensor_y, sensor_z = numbers[4], numbers[5], numbers[6]
     zero, half, count = np.float32(0), np.float32(0.5), np.uintp(0)
     for i in range(len(xyz)):
         a, b, c, value = xyz[i, 0], xyz[i, 1], xyz[i, 2], intensity[i]
         if not zero < a * a + b * b + c * c < np.float32(MAX_RANGE_M**2):
             continue
         x, y, z = x0 + xx * a + xy * b + xz * c, y0 + yx * a + yy * b + yz * c, z0 + zx * a + zy * b + zz * c
-        own = False
+        own = (x - sensor_x) ** 2 + (y - sensor_y) ** 2 + (z - sensor_z) ** 2 < np.float32(MIN_RANGE_M**2)
         for k in range(len(body) if masked else 0):
             if body[k, 0] <= x <= body[k, 3]:
                 own |= body[k, 1] <= y <= body[k, 4] and body[k, 2] <= z <= body[k, 5]
@@ -195,8 +205,8 @@ def _mount_points(
 ) -> np.intp:
     """Write the valid points to `out` (N, 4), as they lie in the train frame at the frame's stamp.
 
-    `numbers` are the sweep's lag, the speed, the yaw rate and the highest intensity. Each call below
-    compiles to a loop of its own, without the steps that it does not need.
+    `numbers` are the sweep's lag, the speed, the yaw rate, the highest intensity and the sensor's place.
+    Each call below compiles to a loop of its own, without the steps that it does not need.
     """
     if len(body):
         return _write_points(xyz, intensity, delays, mount, body, numbers, out, True, numbers[1] != 0)

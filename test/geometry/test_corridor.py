@@ -4,8 +4,10 @@ import pytest
 from rail_bev_ros.geometry.corridor import Corridor
 from rail_bev_ros.geometry.frames import pose_from_xyz_rpy, transform
 from rail_bev_ros.geometry.profiles import G2, GC
+from rail_bev_ros.geometry.scenes import Frame
 from rail_bev_ros.geometry.tracks import Track
-from rail_bev_ros.onboard.clearance.corridor_points import cut_swath
+from rail_bev_ros.onboard.clearance.corridor_points import corridor_points, sensors_of
+from rail_bev_ros.onboard.settings import TrainSettings
 from rail_bev_ros.onboard.track.routes import guarded_routes
 
 
@@ -37,8 +39,9 @@ def test_the_onboard_shortcut_agrees_and_loses_no_point_in_the_gauge(seed):
     track = random_track(rng, 180)
     coordinates = rng.uniform((0.1, -1.7, 0.3), (175, 1.7, 4.7), (2000, 3))
     points = np.pad(Corridor(track).position(coordinates), ((0, 0), (0, 1))).astype(np.float32)
-    swath = cut_swath(points, guarded_routes([track], 0.0)[0], G2.half_width_m)
-    np.testing.assert_allclose(swath.coordinates, coordinates, atol=0.02)
+    route = guarded_routes(track, [], TrainSettings())[0]
+    found = corridor_points(points, sensors_of(Frame(0.0, points), 0.0), route, G2.half_width_m)
+    np.testing.assert_allclose(found.coordinates, coordinates, atol=0.02)
 
 
 def test_full_cant_moves_the_top_of_the_profile_sideways():

@@ -50,12 +50,16 @@ def draw_trial(seed: int) -> Trial:
 
 
 def build_trial(seed: int) -> tuple[Trial, Scene]:
-    """The trial's scene. Both branches of a facing switch are the train's line, so both are kept empty."""
     trial = draw_trial(seed)
-    scene = build_scene(seed, trial.spec)
+    return trial, build_line(seed, trial.spec)
+
+
+def build_line(seed: int, spec: SceneSpec) -> Scene:
+    """Both branches of a facing switch are the train's line, so both are kept empty of all but the placed."""
+    scene = build_scene(seed, spec)
     at = scene.layout.alignment.at
     branches = [line for line in scene.layout.lines if not line.ego and abs(line.offset[line.laid][0]) < 0.5]
-    kept = scene.actors[: len(trial.spec.placed)]
+    kept = scene.actors[: len(spec.placed)]
     for actor in scene.actors[len(kept) :]:
         reach = 2.1 + (actor.size[1] if actor.line else math.hypot(*actor.size[:2])) / 2
         ends = actor.s + np.array([-0.5, 0, 0.5]) * actor.size[0]
@@ -63,4 +67,4 @@ def build_trial(seed: int) -> tuple[Trial, Scene]:
             ((at(ends, b.laid) > 0) & (abs(at(ends, b.offset) - actor.d) < reach)).any() for b in branches
         ):
             kept.append(actor)
-    return trial, replace(scene, actors=kept)
+    return replace(scene, actors=kept)

@@ -5,9 +5,10 @@ import math
 import numpy as np
 from numba import njit
 
-from rail_bev_ros.geometry.corridor import FORWARD, LEFT, UP, offset
+from rail_bev_ros.geometry.corridor import FORWARD, LEFT, UP
 from rail_bev_ros.geometry.scenes import Frame
-from rail_bev_ros.onboard.track.bed import bed_level
+from rail_bev_ros.onboard.results import REVERSING_MPS
+from rail_bev_ros.onboard.track.bed import near_bed_level
 from rail_bev_ros.onboard.track.routes import Route
 
 MIN_POINTS = 200
@@ -17,11 +18,32 @@ _WRONG = "the LiDAR's mount looks wrong"
 _ADVICE = "; set lidar.pose, which rail-bev calibrate finds"
 
 
+class FreezeWatch:
+    """Notices a driver that keeps sending the same data. Real sensors never repeat their noise."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit, self._repeats = limit, 0
+        self._last, self._sample = np.zeros(0), b""
+
+    @property
+    def repeated(self) -> bool:
+        return self._limit > 0 and self._repeats > 0
+
+    def frozen(self, data: np.ndarray, speed_mps: float) -> bool:
+        """On a moving train the first repeat is frozen, since it shows another place."""
+        # The sample is a copy, so a caller who refills one buffer is not taken for frozen.
+        last, before = self._last, self._sample
+        self._last, self._sample = data, data[::499].tobytes()
+        same = before == self._sample and np.array_equal(last, data, equal_nan=True)
+        self._repeats = self._repeats + 1 if same and len(data) else 0
+        return self.repeated and (self._repeats >= self._limit or abs(speed_mps) > -REVERSING_MPS)
+
+
 def cloud_fault(frame: Frame) -> str:
     count = len(frame.points)
     if count < MIN_POINTS:
         return f"the cloud is nearly empty: {count} valid points" if count else "the cloud is empty"
-    x, y = (0.0, 0.0) if frame.origins is None else frame.origins[0, :2].tolist()
+    x, y = (0.0, 0.0) if frame.origins is None else np.nan_to_num(frame.origins[0, :2]).tolist()
     if _share_beyond(frame.points, x, y, BLINDED_WITHIN_M) < 0.02:
         return f"the LiDAR is blinded: almost every return is from within {BLINDED_WITHIN_M:g} m"
     return ""
@@ -36,13 +58,13 @@ def _share_beyond(points: np.ndarray, x: float, y: float, range_m: float) -> flo
     return beyond / total
 
 
-def mount_fault(route: Route, lowest: np.ndarray) -> str:
+def mount_fault(route: Route, points: np.ndarray) -> str:
     """The train stands on its track, so the track must pass through the origin, straight ahead and level.
 
     The limits leave room for the overhang on a curve and for a rough mount: clearance is measured from the
     rails that were found, so small errors do no harm.
     """
-    aside, above = _origin_offsets(route.stations)
+    _, aside, above = route.corridor.locate(np.zeros((1, 3)))[0].tolist()
     forward, left = route.stations[0, FORWARD:LEFT].tolist(), route.stations[0, LEFT:UP].tolist()
     for value, limit, what in (
         (aside, 0.6, "m to one side of the origin"),
@@ -53,13 +75,8 @@ def mount_fault(route: Route, lowest: np.ndarray) -> str:
     ):
         if abs(value) > limit:
             return f"{_WRONG}: the track runs {abs(value):.1f} {what}{_ADVICE}"
-    bed = bed_level(lowest, 0, 30)
+    bed = near_bed_level(route.track, points)
     return _height_fault(bed) if bed < BED_RANGE_M[0] or bed > BED_RANGE_M[1] else ""
-
-
-@njit(cache=True)
-def _origin_offsets(stations: np.ndarray) -> tuple[float, float]:
-    return offset(stations, 0, LEFT, 0.0, 0.0, 0.0), offset(stations, 0, UP, 0.0, 0.0, 0.0)
 
 
 def why_no_track(points: np.ndarray) -> str:

@@ -1,136 +1,132 @@
-"""Following objects from frame to frame: a constant-velocity Kalman filter for each, in the train frame."""
+"""Follows objects from frame to frame: a Kalman filter of each one's place and velocity over the ground."""
+
+import math
+from collections.abc import Sequence
 
 import numpy as np
-from numba import njit
+from scipy.optimize import linear_sum_assignment
 
-from rail_bev_ros.onboard.objects.zones import KINDS, LABEL, LENGTH, WIDTH, X
+from rail_bev_ros.motion.odometer import Step
+from rail_bev_ros.onboard.confidence import FALSE_ALARM_RATE
+from rail_bev_ros.onboard.objects.sightings import Sighting, Zone
+from rail_bev_ros.onboard.results import UNCLASSIFIED
 
-# The columns of a followed object. Each axis has a position, a velocity and their three covariances.
-_ID, _KIND, _UNSEEN_S, _SIGHTINGS, _AXES = range(5)
-_POSITION, _VELOCITY, _PP, _PV, _VV = range(5)
-_COLUMNS = _AXES + 10
-_GATE = 14.0  # Squared Mahalanobis distance: 99.9% of true pairs.
-_ACCELERATION_MPS2 = 3.0
-_ANY_KIND = len(KINDS) - 1
+_GATE = -2 * math.log(FALSE_ALARM_RATE)  # Squared Mahalanobis distance.
+_OTHER_LABEL = 4.0  # Added to the cost of a pair.
+_ACCELERATION_MPS2 = 1.5
+_SWAY_RAD = 0.002  # Of the train's heading in each frame, which moves far things sideways.
+# What a new object's speed may be: along x, across, and along x where the train's own is unknown.
+_SPEED_MPS, _CROSSING_MPS, _RELATIVE_MPS = 8.0, 2.0, 15.0
+_SETTLED = 2  # Sightings.
+_SURE_SIGMAS, _SLOWEST_MPS = 2.5, 0.2
+# `place`, `velocity` and their variances and covariance are each along x and y of the train frame.
+_FOLLOWED = np.dtype(
+    [("id", int), ("label", "U12"), ("unseen_s", float), ("sightings", int), ("in_gauge_frames", int)]
+    + [(name, float, 2) for name in ("place", "velocity", "place_var", "cross_var", "velocity_var")]
+)
 
 
 class Tracker:
     def __init__(self, memory_s: float) -> None:
         self._memory_s = memory_s
-        self._followed, self._stamp, self._next_id = np.zeros((0, _COLUMNS)), -np.inf, 1
+        self._followed, self._next_id = np.zeros(0, _FOLLOWED), 1
+        self._speed_mps, self._speed_known = 0.0, False
 
-    def advance(self, stamp: float) -> None:
-        """Move every object on to `stamp`. A jump in time, either way, forgets them all."""
-        elapsed, self._stamp = stamp - self._stamp, stamp
-        self._followed = _predict(self._followed, elapsed if elapsed >= 0 else np.inf, self._memory_s)
+    def advance(self, step: Step) -> None:
+        """Move every object into the new train frame. A jump in time, either way, forgets them all."""
+        followed, elapsed = self._followed, step.elapsed_s
+        followed = followed[(followed["unseen_s"] + elapsed <= self._memory_s) & step.follows]
+        if step.speed_mps is not None:
+            # Velocities that were measured against a guess of the train's speed now learn the true one.
+            followed["velocity"][followed["sightings"] > 1, 0] += (step.speed_mps - self._speed_mps) * (
+                not self._speed_known
+            )
+            self._speed_mps = step.speed_mps
+        self._followed, self._speed_known = followed, step.speed_mps is not None
+        if not len(followed):
+            return
+        cos, sin, kick = math.cos(step.turn_rad), math.sin(step.turn_rad), (_ACCELERATION_MPS2 * elapsed) ** 2
+        turn, run = np.array([[cos, -sin], [sin, cos]]), self._speed_mps * elapsed
+        moved = followed["place"] + elapsed * followed["velocity"] - (run, run * step.turn_rad / 2)
+        followed["place"], followed["velocity"] = moved @ turn, followed["velocity"] @ turn
+        followed["place_var"] += elapsed * (
+            2 * followed["cross_var"] + elapsed * (followed["velocity_var"] + kick / 4)
+        )
+        followed["place_var"][:, 1] += (_SWAY_RAD * followed["place"][:, 0]) ** 2 * min(10 * elapsed, 1)
+        followed["cross_var"] += elapsed * (followed["velocity_var"] + kick / 2)
+        followed["velocity_var"] += kick
+        followed["unseen_s"] += elapsed
 
-    def expects(self, table: np.ndarray) -> np.ndarray:
-        """Which objects (B,) continue one that has been seen at least twice."""
-        settled = self._followed[self._followed[:, _SIGHTINGS] > 1]
-        return _associate(settled, table) >= 0
+    def expects(self, sightings: Sequence[Sighting]) -> list[Sighting]:
+        """Those that continue an object that has been seen before."""
+        settled = self._followed[self._followed["sightings"] >= _SETTLED]
+        return [sightings[row] for row in _associate(settled, sightings)[0]]
 
-    def update(self, table: np.ndarray, speed_mps: float | None) -> np.ndarray:
-        """For each object (B, 4): its id, its velocity in x and y, and its closing speed if sure."""
-        speed = np.nan if speed_mps is None else float(speed_mps)
-        matches = _associate(self._followed, table)
-        self._followed, motion, self._next_id = _correct(self._followed, table, matches, speed, self._next_id)
-        return motion
+    def update(self, sightings: Sequence[Sighting]) -> None:
+        """Give each sighting its id and its motion."""
+        if not sightings:
+            return
+        rows, partners = _associate(self._followed, sightings)
+        place, noise = _measured(sightings)
+        state = np.zeros(len(sightings), _FOLLOWED)
+        state["place"], state["place_var"] = place, noise
+        state["velocity_var"] = np.square([_SPEED_MPS if self._speed_known else _RELATIVE_MPS, _CROSSING_MPS])
+        state[rows] = _corrected(self._followed[partners], place[rows], noise[rows])
+        new = state["id"] == 0
+        state["id"][new], self._next_id = self._next_id + np.arange(new.sum()), self._next_id + int(new.sum())
+        state["label"], state["unseen_s"] = [each.label for each in sightings], 0.0
+        state["sightings"] += 1
+        state["in_gauge_frames"] += 1
+        state["in_gauge_frames"] *= [each.zone == Zone.IN_GAUGE for each in sightings]
+        self._followed = np.concatenate([np.delete(self._followed, partners), state])
+        self._describe(sightings, state)
 
-
-@njit(cache=True)
-def _predict(followed: np.ndarray, elapsed: float, memory_s: float) -> np.ndarray:
-    kept = 0
-    for row in followed:
-        row[_UNSEEN_S] += elapsed
-        if not row[_UNSEEN_S] <= memory_s:
-            continue
-        for at in (_AXES, _AXES + 5):
-            kick = (_ACCELERATION_MPS2 * elapsed) ** 2
-            row[at + _POSITION] += elapsed * row[at + _VELOCITY]
-            row[at + _PP] += elapsed * (2 * row[at + _PV] + elapsed * (row[at + _VV] + kick / 4))
-            row[at + _PV] += elapsed * (row[at + _VV] + kick / 2)
-            row[at + _VV] += kick
-        for k in range(_COLUMNS):
-            followed[kept, k] = row[k]
-        kept += 1
-    return followed[:kept]
-
-
-@njit(cache=True)
-def _noise(row: np.ndarray) -> float:
-    """The variance of a box's centre, which wanders more on a large or distant object."""
-    return (0.08 + 0.04 * max(row[LENGTH], row[WIDTH]) + 0.0008 * abs(row[X])) ** 2
-
-
-@njit(cache=True, error_model="numpy")
-def _associate(followed: np.ndarray, table: np.ndarray) -> np.ndarray:
-    """The row of `followed` for each object (B,), or -1. Likeliest pairs first."""
-    choices = 4  # Each object keeps only its best few partners, so that a crowd costs no more than its size.
-    costs, partners = np.full((len(table), choices), np.inf), np.full((len(table), choices), -1)
-    for b in range(len(table)):
-        noise = _noise(table[b])
-        for f in range(len(followed)):
-            dy, vy = table[b, X + 1] - followed[f, _AXES + 5], followed[f, _AXES + 5 + _PP] + noise
-            dx, vx = table[b, X] - followed[f, _AXES], followed[f, _AXES + _PP] + noise
-            if dx * dx * vy + dy * dy * vx > _GATE * vx * vy:
-                continue
-            cost = dx * dx / vx + dy * dy / vy + np.log(vx * vy)
-            if (
-                table[b, LABEL] != followed[f, _KIND]
-                and max(table[b, LABEL], followed[f, _KIND]) != _ANY_KIND
-            ):
-                cost += 4
-            worst = costs[b].argmax()
-            if cost < costs[b, worst]:
-                costs[b, worst], partners[b, worst] = cost, f
-    matches, taken = np.full(len(table), -1), np.zeros(len(followed), np.bool_)
-    for pair in np.argsort(costs.ravel(), kind="mergesort"):
-        b, f = pair // choices, partners[pair // choices, pair % choices]
-        if f >= 0 and matches[b] < 0 and not taken[f]:
-            matches[b], taken[f] = f, True
-    return matches
+    def _describe(self, sightings: Sequence[Sighting], state: np.ndarray) -> None:
+        ground, sigma = state["velocity"], np.sqrt(state["velocity_var"])
+        seen_twice = state["sightings"] > 1
+        relative = (ground - (self._speed_mps, 0)) * (seen_twice | self._speed_known)[:, None]
+        closing = -(relative * state["place"]).sum(axis=1) / np.hypot(*state["place"].T).clip(1e-3)
+        closing *= closing > np.maximum(sigma[:, 0] * seen_twice, _SLOWEST_MPS)
+        heading, lateral = np.array([(each.heading, each.lateral_m or 0.0) for each in sightings]).T
+        inward = (ground[:, 0] * np.sin(heading) - ground[:, 1] * np.cos(heading)) * np.sign(lateral)
+        across_sigma = np.hypot(sigma[:, 0] * np.sin(heading), sigma[:, 1] * np.cos(heading))
+        inward *= (inward > _SURE_SIGMAS * across_sigma) & np.isin(state["label"], ("pedestrian", "car"))
+        columns = state["id"], state["in_gauge_frames"], relative, closing, inward
+        for each, *values in zip(sightings, *(column.tolist() for column in columns), strict=True):
+            each.id, each.in_gauge_frames, each.velocity, each.closing_mps, each.inward_mps = values
 
 
-@njit(cache=True, error_model="numpy")
-def _correct(
-    followed: np.ndarray, table: np.ndarray, matches: np.ndarray, speed: float, next_id: int
-) -> tuple[np.ndarray, np.ndarray, int]:
-    # Most things stand still, so a new one probably moves as the train's speed, or the others, suggest.
-    drift, spread = -speed, 8.0
-    if np.isnan(speed):
-        total, settled = 0.0, 0
-        for row in followed:
-            if row[_SIGHTINGS] > 2:
-                total, settled = total + row[_AXES + _VELOCITY], settled + 1
-        drift, spread = total / max(settled, 1), 15.0
-    count = len(followed)
-    grown, motion = np.zeros((count + len(table), _COLUMNS)), np.zeros((len(table), 4))
-    for f in range(count):
-        for k in range(_COLUMNS):
-            grown[f, k] = followed[f, k]
-    for b, seen in enumerate(table):
-        noise, row = _noise(seen), grown[count if matches[b] < 0 else matches[b]]
-        for axis in range(2):
-            state = row[_AXES + 5 * axis :]
-            if matches[b] < 0:
-                state[_POSITION], state[_PP] = seen[X + axis], noise
-                # On a curve the whole scene swings sideways, the faster the farther it is.
-                state[_VELOCITY] = 0.0 if axis else drift
-                state[_VV] = (2 + 0.04 * abs(seen[X]) if axis else spread) ** 2
-                continue
-            error, total = seen[X + axis] - state[_POSITION], state[_PP] + noise
-            state[_POSITION] += error * state[_PP] / total
-            state[_VELOCITY] += error * state[_PV] / total
-            state[_VV] -= state[_PV] ** 2 / total
-            state[_PV] *= noise / total
-            state[_PP] *= noise / total
-        if matches[b] < 0:
-            row[_ID], next_id, count = next_id, next_id + 1, count + 1
-        row[_KIND], row[_UNSEEN_S], row[_SIGHTINGS] = seen[LABEL], 0.0, row[_SIGHTINGS] + 1
-        motion[b, 0] = row[_ID]
-        if row[_SIGHTINGS] > 1 or not np.isnan(speed):
-            vx, vy = row[_AXES + _VELOCITY], row[_AXES + 5 + _VELOCITY]
-            unsure = np.sqrt(row[_AXES + _VV]) if row[_SIGHTINGS] > 1 else 0.0
-            closing = -(vx * seen[X] + vy * seen[X + 1]) / max(np.hypot(seen[X], seen[X + 1]), 1e-3)
-            motion[b, 1], motion[b, 2], motion[b, 3] = vx, vy, closing if closing > max(unsure, 0.2) else 0.0
-    return grown[:count], motion, next_id
+def _measured(sightings: Sequence[Sighting]) -> tuple[np.ndarray, np.ndarray]:
+    """Each centre (B, 2) and its variances (B, 2). It wanders more on a large or distant object."""
+    table = np.array([(*each.center[:2], max(each.size[:2])) for each in sightings]).reshape(-1, 3)
+    noise = (0.08 + 0.06 * table[:, 2:] + 0.0008 * abs(table[:, :1])) ** 2
+    return table[:, :2], np.tile(noise, 2)
+
+
+def _associate(followed: np.ndarray, sightings: Sequence[Sighting]) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of the sightings that continue an object, and those objects' rows."""
+    place, noise = _measured(sightings)
+    # Few pairs are near each other sideways, so a crowd costs little more than its size.
+    apart = np.subtract.outer(place[:, 1], followed["place"][:, 1]) ** 2
+    rows, partners = np.nonzero(apart < _GATE * np.add.outer(noise[:, 1], followed["place_var"][:, 1]))
+    spread = followed["place_var"][partners] + noise[rows]
+    distance = ((place[rows] - followed["place"][partners]) ** 2 / spread).sum(axis=1)
+    rows, partners, spread, distance = (
+        values[distance < _GATE] for values in (rows, partners, spread, distance)
+    )
+    labels, known = np.array([each.label for each in sightings], str)[rows], followed["label"][partners]
+    differ = (labels != known) & (labels != UNCLASSIFIED) & (known != UNCLASSIFIED)
+    cost = np.zeros(apart.shape)
+    cost[rows, partners] = distance + np.log(spread.prod(axis=1)) + _OTHER_LABEL * differ - 4 * _GATE
+    rows, partners = linear_sum_assignment(cost)
+    return rows[paired := cost[rows, partners] < 0], partners[paired]
+
+
+def _corrected(followed: np.ndarray, place: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    error, total = place - followed["place"], followed["place_var"] + noise
+    followed["place"] += error * followed["place_var"] / total
+    followed["velocity"] += error * followed["cross_var"] / total
+    followed["velocity_var"] -= followed["cross_var"] ** 2 / total
+    followed["cross_var"] *= noise / total
+    followed["place_var"] *= noise / total
+    return followed

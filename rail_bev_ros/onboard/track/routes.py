@@ -1,61 +1,65 @@
 """The ways that the train may go: the ego track, and the other branch of each facing switch on it."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
-from numba import njit
 
-from rail_bev_ros.geometry.corridor import ALONG, FORWARD, lay_stations, locate
+from rail_bev_ros.geometry.corridor import FORWARD, Corridor, lay_stations
 from rail_bev_ros.geometry.tracks import Track
+from rail_bev_ros.onboard.settings import TrainSettings
+from rail_bev_ros.onboard.track.estimator import MAX_LENGTH_M, MAX_SIGMA_M
 
-MAX_LENGTH_M = 400
 RUN_ON_M = 30  # Rays that land past the end of the located track have still crossed the gauge before it.
-LOOK_PAST_M = 5.0  # An obstacle hides the rails, so the located track often ends just short of it.
-MAX_SIGMA_M = 0.6  # A track known less well than this is not located.
-BRANCH_START_M = 2.5  # A neighbouring track is at least 3.5 m away; one that starts nearer comes from ours.
-TURNOUT_SLOPE = 1 / 9
+_RUN_ON_SIGMA_PER_M = 0.01
+_LOOK_PAST_M = 5.0  # An obstacle hides the rails, so the located track often ends just short of it.
+_BRANCH_START_M = 2.5  # A neighbouring track is at least 3.5 m away; one that starts nearer comes from ours.
+_TURNOUT_SLOPE = 1 / 9
+_TIGHTEST_RADIUS_M = 150.0  # Of any main-line track. A sharper bend is an error of the estimate.
+_TURNOUT_M = 42  # One of 1 in 12, from its blades to its frog.
 
 
-class Route(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Route:
     """Stations (S, 13) and their sideways and height deviations (S, 2), one a metre from the train's front.
 
-    The route is located up to `length_m`. A branch shares the ego track up to `fork_m`.
+    The route is located up to `length_m`. A branch shares the ego track up to `fork_m`. `overthrow` (S,) is
+    how much wider the profile is to each side.
     """
 
+    track: Track
     stations: np.ndarray
     sigma: np.ndarray
+    overthrow: np.ndarray
     length_m: float
     fork_m: float = 0.0
 
     @property
     def watched_m(self) -> float:
         """How far objects are judged."""
-        return self.length_m + LOOK_PAST_M
+        return self.length_m + _LOOK_PAST_M
+
+    @cached_property
+    def corridor(self) -> Corridor:
+        return Corridor.of_stations(self.stations)
 
 
-def guarded_routes(tracks: Sequence[Track], front_offset_m: float) -> list[Route]:
+def guarded_routes(ego: Track | None, others: Sequence[Track], train: TrainSettings) -> list[Route]:
     """The ego route, then the branches that leave it. Empty without an ego track."""
-    ego = next((track for track in tracks if track.ego), None)
-    if ego is None or len(ego.left) < 2:
+    main = _lay(ego, _vertices(ego), train) if ego else None
+    if ego is None or main is None:
         return []
-    trunk = _vertices(ego)
-    main = Route(*_lay_route(trunk, front_offset_m))
-    if not main.length_m >= 1:
-        return []
-    routes = [main]
-    for track in tracks:
-        if track is ego or len(track.left) < 2:
-            continue
-        # Most tracks start far to one side: spare them the closer look.
-        x, y, z = ((a + b) / 2 for a, b in zip(track.left[0].tolist(), track.right[0].tolist(), strict=True))
-        if abs(_lateral(main.stations, x, y, z)) > BRANCH_START_M:
-            continue
-        branch = _vertices(track)
-        fork_m = _fork(main.stations, branch)
-        if 0 <= fork_m < main.length_m:
+    routes, trunk = [main], _vertices(ego)
+    for track in others:
+        if len(track.left) > 1 and (fork_m := _fork(main, track)) is not None:
+            branch = _vertices(track)
             shared = trunk[trunk[:, 0] < min(main.stations[int(fork_m), 0], branch[0, 0] - 1)]
-            routes.append(Route(*_lay_route(np.vstack([shared, branch]), front_offset_m), fork_m))
+            if route := _lay(track, np.vstack([shared, branch]), train):
+                routes.append(replace(route, fork_m=fork_m))
+    for branch_route in routes[1:]:
+        for route in (main, branch_route):
+            _settle_turnout(route.sigma[:, 0], int(branch_route.fork_m))
     return routes
 
 
@@ -65,53 +69,53 @@ def _vertices(track: Track) -> np.ndarray:
     return np.concatenate([track.left, track.right, sigma], axis=1, dtype=np.float64)
 
 
-@njit(cache=True)
-def _lateral(stations: np.ndarray, x: float, y: float, z: float) -> float:
-    return locate(stations, int(x), x, y, z)[1]
+def _fork(main: Route, track: Track) -> float | None:
+    """Where a track that starts on or beside the route leaves it, if it does so ahead of the train."""
+    along, lateral, _ = main.corridor.locate(track.centre).T
+    apart = np.maximum(abs(lateral), 0.1)
+    leaves = np.flatnonzero(apart > np.minimum.accumulate(apart) + 0.5)
+    if apart[0] > _BRANCH_START_M or not len(leaves):
+        return None
+    nearest = leaves[0] - apart[leaves[0] :: -1].argmin()
+    fork_m = along[nearest] - abs(lateral[nearest]) / _TURNOUT_SLOPE
+    return max(float(fork_m), 0.0) if -3 < fork_m < main.length_m else None
 
 
-@njit(cache=True)
-def _fork(stations: np.ndarray, branch: np.ndarray) -> float:
-    """Where a track that starts on or beside the route leaves it; -1 if it does not, or did so behind us."""
-    fork, nearest = -1.0, np.inf
-    for v in branch:
-        x, y, z = (v[0] + v[3]) / 2, (v[1] + v[4]) / 2, (v[2] + v[5]) / 2
-        along, lateral, _ = locate(stations, int(x), x, y, z)
-        if abs(lateral) < max(nearest, 0.1):
-            fork, nearest = along - abs(lateral) / TURNOUT_SLOPE, abs(lateral)
-        elif abs(lateral) > nearest + 0.5:
-            return max(fork, 0.0) if fork > -3 else -1.0
-    return -1.0
+def _settle_turnout(sigma: np.ndarray, fork: int) -> None:
+    """In a turnout the network doubts which branch is which. With both guarded, that is no error."""
+    first, last = max(fork - _TURNOUT_M // 2, 0), min(fork + _TURNOUT_M, len(sigma) - 1)
+    before, after = first + sigma[first : fork + 1].argmin(), fork + sigma[fork : last + 1].argmin()
+    if after > before:
+        across = np.linspace(sigma[before], sigma[after], after - before + 1)
+        np.minimum(sigma[before : after + 1], across, out=sigma[before : after + 1])
 
 
-@njit(cache=True, error_model="numpy")
-def _lay_route(vertices: np.ndarray, front_m: float) -> tuple[np.ndarray, np.ndarray, float]:
-    """Resample a track's vertices (V, 8) by the metre, running straight on past both of its ends."""
-    known = lay_stations(vertices[:, :3].copy(), vertices[:, 3:6].copy(), 0.0)
+def _lay(track: Track, vertices: np.ndarray, train: TrainSettings) -> Route | None:
+    """Resample vertices (V, 8) by the metre, running straight on past both of their ends."""
+    known = Corridor(Track(vertices[:, :3], vertices[:, 3:6]))
     # The origin is taken to be on the track, so its place along the track is where distances start.
-    start = front_m + locate(known, 0, 0.0, 0.0, 0.0)[0]
-    last = 0
-    for v in range(1, len(known)):
-        if not known[v, FORWARD] > 0.3:
-            break
-        # A vague stretch within the track, as at a frog, widens the doubts there but does not end the route.
-        last = v if max(vertices[v, 6], vertices[v, 7]) <= MAX_SIGMA_M else last
-    length = min(known[last, ALONG] - start, MAX_LENGTH_M)
-    if last == 0 or not length >= 1:
-        return known, np.zeros((0, 2)), 0.0
-    count = int(length) + RUN_ON_M
-    left, right, sigma = np.empty((count, 3)), np.empty((count, 3)), np.empty((count, 2))
-    i = 0
-    for j in range(count):
-        while i + 1 < last and known[i + 1, ALONG] < start + j:
-            i += 1
-        share = (start + j - known[i, ALONG]) / (known[i + 1, ALONG] - known[i, ALONG])
-        inside = min(max(share, 0.0), 1.0)
-        for k in range(3):
-            run = (share - inside) * (known[i + 1, k] - known[i, k])
-            left[j, k] = vertices[i, k] + inside * (vertices[i + 1, k] - vertices[i, k]) + run
-            right[j, k] = vertices[i, 3 + k] + inside * (vertices[i + 1, 3 + k] - vertices[i, 3 + k]) + run
-        for k in range(2):
-            sigma[j, k] = vertices[i, 6 + k] + inside * (vertices[i + 1, 6 + k] - vertices[i, 6 + k])
-            sigma[j, k] += 0.01 * max(j - length, 0)
-    return lay_stations(left, right, 0.0), sigma, length
+    along = known.along - train.front_offset_m - known.locate(np.zeros((1, 3)))[0, 0]
+    onward = np.logical_and.accumulate(known.stations[:, FORWARD] > 0.3)
+    last = np.flatnonzero(onward & (vertices[:, 6:].max(axis=1) <= MAX_SIGMA_M)).max(initial=0)
+    length_m = min(float(along[last]), MAX_LENGTH_M)
+    if last == 0 or not length_m >= 1:
+        return None
+    metres, along = np.arange(int(length_m) + RUN_ON_M), along[: last + 1]
+    table = np.column_stack([np.interp(metres, along, values) for values in vertices[: last + 1].T])
+    for end, beyond in ((0, np.minimum(metres - along[0], 0)), (last, np.maximum(metres - along[-1], 0))):
+        table[:, :6] += np.outer(beyond, np.tile(known.stations[end, FORWARD : FORWARD + 3], 2))
+    stations = lay_stations(table[:, :3].copy(), table[:, 3:6].copy(), 0.0)
+    sigma = table[:, 6:] + _RUN_ON_SIGMA_PER_M * np.maximum(metres - length_m, 0)[:, None]
+    return Route(track, stations, sigma, _overthrow(stations, train), length_m)
+
+
+def _overthrow(stations: np.ndarray, train: TrainSettings) -> np.ndarray:
+    """EN 15273's geometric overthrow: the middle of a vehicle swings in, and its ends swing out."""
+    spacing, overhang = train.bogie_spacing_m, train.overhang_m
+    heading = np.arctan2(stations[:, FORWARD + 1], stations[:, FORWARD])
+    metres, half = np.arange(len(stations)), max(spacing / 2, 1)
+    ahead, behind = (np.clip(metres + shift, 0, len(stations) - 1) for shift in (half, -half))
+    curvature = abs(np.interp(ahead, metres, heading) - np.interp(behind, metres, heading)) / (ahead - behind)
+    return curvature.clip(max=1 / _TIGHTEST_RADIUS_M) * max(
+        spacing**2 / 8, overhang * (spacing + overhang) / 2
+    )

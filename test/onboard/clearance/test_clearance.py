@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from straight_line import BED_M, ORIGIN, Block, cube, judge, scan, track, with_points
+from straight_line import BED_M, ORIGIN, Block, cube, judge, scan, track, weed, with_points
 
 from rail_bev_ros.geometry.boxes import Box
 from rail_bev_ros.geometry.corridor import Corridor
@@ -51,7 +51,7 @@ def test_anything_in_the_gauge_blocks_in_one_frame_without_a_box(block):
         [Block((0.5, 170), (y, y + 1), (BED_M, 6)) for y in (-3.2, 2.2)]
         + [Block((1, 170), (-3, 3), (5.2, 6))],
         [Block((2, 170), (0.2, 0.23), (4.95, 4.98))],
-        [Block((x, x + 0.2), (y, y + 0.2), (BED_M, 0.3)) for x in (6, 15, 28, 50) for y in (-1, 0.3)],
+        [weed(x, y) for x in (6, 15, 28, 50) for y in (-1, 0.3)],
     ],
     ids=["platforms", "tunnel", "contact wire", "weeds"],
 )
@@ -230,7 +230,10 @@ def test_other_profiles_and_limits():
     narrow = {"clearance__profile": "custom", "clearance__custom_profile": (1.0, 0.1, 1.0, 3.0)}
     assert judge(scan([cube(20, y=1.4)]), **narrow).status.state == "clear"
     low = scan([cube(20, side=0.5)])
-    assert [judge(low, clearance__min_height_m=h).status.state for h in (0.4, 0.2)] == ["clear", "blocked"]
+    states = [
+        judge(low, clearance__min_height_m=0.6, clearance__low_height_m=h).status.state for h in (0.6, 0.2)
+    ]
+    assert states == ["clear", "blocked"]
 
 
 def test_stopping_distance_against_the_clear_distance(empty):
