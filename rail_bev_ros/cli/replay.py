@@ -50,15 +50,17 @@ def demo(
     out: Annotated[Path, typer.Option(help="Folder for the video, the summary and the bag.")] = Path(
         "out/demo"
     ),
-    frames: Annotated[int, typer.Option(help="Frames to simulate, at 10 Hz.")] = 40,
+    frames: Annotated[int, typer.Option(min=1, help="End after this many frames, at 5 Hz.")] = 100,
+    speed: Annotated[float, typer.Option(min=0.1, max=40, help="The train's first speed in m/s.")] = 12.0,
+    person: Annotated[float, typer.Option(min=5, max=250, help="Metres to the person at the start.")] = 100.0,
     model: Annotated[Path | None, typer.Option(help="Rail-BEV model instead of the shipped one.")] = None,
 ) -> None:
-    """Simulate a run towards a person on the track, replay it into the onboard node, and film the results."""
+    """Film a simulated train that nears a person, and brakes when the onboard node says so."""
     require_ros()
     from rail_bev_ros.nodes.clients.demo import run_demo
 
     with progress_bar() as progress:
-        typer.echo(run_demo(out, frames, model, progress))
+        typer.echo(run_demo(out, frames, speed, person, model, progress))
 
 
 def bench_node(

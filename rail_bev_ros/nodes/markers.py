@@ -1,5 +1,6 @@
 """RViz markers. Each array starts by deleting the last one, and its markers expire by themselves."""
 
+import cmath
 import math
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -12,14 +13,18 @@ from visualization_msgs.msg import Marker, MarkerArray
 
 from rail_bev_ros.geometry.corridor import Corridor
 from rail_bev_ros.geometry.tracks import Track
-from rail_bev_ros.onboard.results import Obstacle, Perception, Status
+from rail_bev_ros.onboard.results import Perception, Status
 from rail_bev_ros.onboard.settings import OnboardSettings
 from rail_bev_ros.viz import palette
+from rail_bev_ros.viz.banner import alert, figures, status_colour
 from rail_bev_ros.viz.drawing import by_urgency, distance_m
 from rail_bev_ros.viz.palette import Colour
+from rail_bev_ros.viz.text import Area
 
 GAUGE_STEP_M = 5
 MAX_LABELS = 40
+# The viewpoint of config/onboard.rviz: x and z, and how far it looks down.
+EYE_M, EYE_PITCH_RAD = (-22.2, 17.3), 0.32
 
 
 def marker_array(markers: Iterable[Marker], header: Header, lifetime_s: float = 0.0) -> MarkerArray:
@@ -84,20 +89,37 @@ def _gauge(ego: Track, status: Status, settings: OnboardSettings) -> Marker:
     gate = np.column_stack([np.full(len(profile.polygon), status.clear_m), profile.polygon])
     corridor = Corridor(ego, ego.centre[0, 0] - settings.train.front_offset_m)
     stroke = corridor.position(np.vstack([side, gate, side[::-1] * [1, -1, 1]]))
-    return line("gauge", stroke, palette.STATE_COLOURS[status.state], 0.08)
+    return line("gauge", stroke, status_colour(status), 0.08)
 
 
-def obstacle_markers(obstacles: list[Obstacle]) -> Iterator[Marker]:
-    for rank, obstacle in enumerate(by_urgency(obstacles)):
+def obstacle_markers(perception: Perception, settings: OnboardSettings) -> Iterator[Marker]:
+    """A label that would cover the status, or a more urgent label, in the shipped RViz view is left out."""
+    taken = [label_area(status_marker(perception.status, settings))]
+    for rank, obstacle in enumerate(by_urgency(perception.obstacles)):
         colour, (x, y, z) = palette.ZONE_COLOURS[obstacle.zone], obstacle.center
         pose = upright_pose(obstacle.center, obstacle.yaw)
         yield shape("boxes", Marker.CUBE, colour, obstacle.size, alpha=0.55, pose=pose)
         if rank < MAX_LABELS:
             text = f"{obstacle.label} {distance_m(obstacle):.0f}m"
-            yield label("labels", text, (x, y, z + obstacle.size[2] / 2 + 1), colour)
+            marker = label("labels", text, (x, y, z + obstacle.size[2] / 2 + 1), colour)
+            if not any(map((area := label_area(marker)).overlaps, taken)):
+                taken.append(area)
+                yield marker
 
 
 def status_marker(status: Status, settings: OnboardSettings) -> Marker:
-    text = status.state.upper() + ("" if status.state == "unknown" else f" {status.clear_m:.0f}m")
-    above_front = (settings.train.front_offset_m + 5, 0, 7)
-    return label("status", text, above_front, palette.STATE_COLOURS[status.state], 1.2)
+    """High above the train's front, where the shipped view has sky behind it."""
+    words = [status.state.upper() + ("" if status.state == "unknown" else f":{status.clear_m:.0f}m")]
+    words += [alert(status)] if status.level == "none" and alert(status) else []
+    words += [f"{name}:{value}" for name, value in figures(status).items()]
+    text = " ".join(word.replace(" km/h", "km/h").replace(" ", "_") for word in words)
+    return label("status", text, (settings.train.front_offset_m + 5, 0, 16.5), status_colour(status), 0.7)
+
+
+def label_area(marker: Marker) -> Area:
+    """What a label covers in the shipped view, in focal lengths. A letter is about 0.6 lines wide."""
+    lines, at = marker.text.split("\n"), marker.pose.position
+    offset = complex(at.x - EYE_M[0], at.z - EYE_M[1]) * cmath.exp(1j * EYE_PITCH_RAD)
+    depth, x, y = max(offset.real, 1), -at.y, -offset.imag
+    across, up = 0.3 * marker.scale.z * max(map(len, lines)), 0.5 * marker.scale.z * len(lines)
+    return Area((x - across) / depth, (y - up) / depth, (x + across) / depth, (y + up) / depth)

@@ -100,7 +100,9 @@ def perceive(
     for reading, frame in frames_of(recordings, settings):
         if pipeline and not reading.consecutive:
             pipeline.reset()
-        if reading.fault:
+        if reading.fault and pipeline:
+            yield reading, frame, pipeline.refuse(reading.stamp, reading.fault)
+        elif reading.fault:
             yield reading, frame, unknown(reading.stamp, reading.fault, settings)
         else:
             pipeline = pipeline or Pipeline(settings)  # Not before, so that a bad input is refused quickly.

@@ -7,13 +7,14 @@ from rail_bev_ros.geometry.scenes import Labels
 from rail_bev_ros.onboard.results import Perception
 from rail_bev_ros.onboard.settings import OnboardSettings
 from rail_bev_ros.viz import palette
-from rail_bev_ros.viz.drawing import draw_scene, point_picture, write
+from rail_bev_ros.viz.drawing import draw_scene, point_picture
+from rail_bev_ros.viz.text import Area, draw_tags, write
 
 # How far ahead a picture may reach, and the spacing of its grid, in metres.
 GRIDS_M = {80: 10, 160: 20, 250: 25}
 # A railway is long and narrow: at one scale the two rails would merge.
 HALF_WIDTH_PER_REACH = 0.18
-MARGIN_PX = 26
+MARGIN_PX, SCALE_PX = 26, 52
 
 
 def choose_reach(points: np.ndarray, perception: Perception) -> int:
@@ -45,11 +46,18 @@ def birds_eye(
     columns, rows = (values.astype(int).tolist() for values in place(ahead, aside))
     picture[rows] = np.maximum(picture[rows], palette.GRID)
     picture[:, columns] = np.maximum(picture[:, columns], palette.GRID)
+    tags = draw_scene(
+        picture, lambda xyz: np.column_stack(place(xyz[:, 0], xyz[:, 1])), perception, settings, truth
+    )
+    # The scales lie on dimmed edges, which no tag enters.
+    picture[:, :SCALE_PX] //= 3
+    picture[height - MARGIN_PX + 4 :, SCALE_PX:] //= 3
     for metres, row in zip(ahead, rows, strict=True):
-        write(picture, f"{metres} m", (6, row - 5), 0.42, palette.FAINT_TEXT)
+        write(picture, f"{metres} m", (6, row + 4), 0.42, palette.FAINT_TEXT)
     for metres, column in zip(aside, columns, strict=True):
-        write(picture, f"{metres:+}" if metres else "", (column + 4, height - 8), 0.42, palette.FAINT_TEXT)
-    draw_scene(picture, lambda xyz: np.column_stack(place(xyz[:, 0], xyz[:, 1])), perception, settings, truth)
+        write(picture, f"{metres:+}" if metres else "", (column - 10, height - 7), 0.42, palette.FAINT_TEXT)
     front = np.array([0, -1.5, -60, -60, -1.5, 0]) + settings.train.front_offset_m
     train = np.column_stack(place(front, np.array([0.7, 1.4, 1.4, -1.4, -1.4, -0.7])))
-    return cv2.fillPoly(picture, [train.round().astype(np.int32)], palette.TEXT, cv2.LINE_AA)
+    cv2.fillPoly(picture, [train.round().astype(np.int32)], palette.TEXT, cv2.LINE_AA)
+    draw_tags(picture, tags, Area(SCALE_PX, 0, width, height - MARGIN_PX))
+    return picture

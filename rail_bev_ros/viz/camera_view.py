@@ -8,7 +8,9 @@ from rail_bev_ros.geometry.frames import OPTICAL_IN_BODY, pose_from_xyz_rpy, tra
 from rail_bev_ros.geometry.scenes import Frame, Labels
 from rail_bev_ros.onboard.results import Perception
 from rail_bev_ros.onboard.settings import OnboardSettings
+from rail_bev_ros.viz.banner import draw_strip
 from rail_bev_ros.viz.drawing import draw_scene, point_picture
+from rail_bev_ros.viz.text import Area, draw_tags
 
 # Above and behind the cab, so that the sparse far points do not all fall on the horizon.
 VIEWPOINT = pose_from_xyz_rpy([-9.0, 0.0, 6.0, 0.0, 0.16, 0.0]) @ OPTICAL_IN_BODY
@@ -24,6 +26,7 @@ def overlay(
     max_height: int = 1024,
     truth: Labels | None = None,
     enlarge: bool = False,
+    banner: bool = True,
 ) -> np.ndarray:
     """A new BGR picture no larger than the limits, nor than the image unless told to `enlarge` it."""
     if frame.image is not None and frame.camera is not None:
@@ -48,5 +51,7 @@ def overlay(
         visible = np.hypot(optical[:, 0], optical[:, 1]) < limit * optical[:, 2]
         return camera.project(np.where(visible[:, None], xyz, np.nan)) * (size[0] / max(camera.width, 1))
 
-    draw_scene(picture, project, perception, settings, truth, thickness=2)
+    tags = draw_scene(picture, project, perception, settings, truth, thickness=2)
+    top = draw_strip(picture, perception.status) if banner else 0
+    draw_tags(picture, tags, Area(0, top, *size))
     return picture

@@ -13,14 +13,14 @@ from rail_bev_ros.geometry.tracks import Track
 from rail_bev_ros.onboard.results import ZONES, Obstacle, Perception
 from rail_bev_ros.onboard.settings import OnboardSettings
 from rail_bev_ros.viz import palette
+from rail_bev_ros.viz.banner import status_colour
 from rail_bev_ros.viz.palette import Colour
+from rail_bev_ros.viz.text import MAX_TAGS, Area, Tag
 
 # From train-frame points (N, 3) to pixels (N, 2), NaN where they cannot be drawn.
 Projection = Callable[[np.ndarray], np.ndarray]
 
-FONT = cv2.FONT_HERSHEY_SIMPLEX
 SUBPIXEL_BITS = 3
-MAX_TAGS = 10
 RING_PX = 8
 _CORNERS = np.array(list(product((-0.5, 0.5), repeat=3)))
 _EDGES = np.array([(a, a | bit) for a in range(8) for bit in (1, 2, 4) if not a & bit])
@@ -50,24 +50,6 @@ def point_picture(
     return cv2.applyColorMap(cv2.dilate(levels, np.ones((dot, dot), np.uint8)), _POINT_COLOURS)
 
 
-def write(
-    picture: np.ndarray, text: str, at: tuple[int, int], size: float = 0.5, colour: Colour = palette.TEXT
-) -> None:
-    """Write from the left end of the baseline."""
-    cv2.putText(picture, text, at, FONT, size, colour, 2 if size > 0.8 else 1, cv2.LINE_AA)
-
-
-def text_width(text: str, size: float = 0.5) -> int:
-    return cv2.getTextSize(text, FONT, size, 2 if size > 0.8 else 1)[0][0]
-
-
-def shortened(text: str, width: int, size: float) -> str:
-    """The text, with its middle cut out if it is wider than `width` pixels."""
-    text = text[:1000]
-    keep = int(len(text) * width / max(text_width(text, size), 1) / 2.1)
-    return text if text_width(text, size) <= width else f"{text[:keep]}...{text[len(text) - keep :]}"
-
-
 def by_urgency(obstacles: Sequence[Obstacle]) -> list[Obstacle]:
     return sorted(obstacles, key=lambda obstacle: (ZONES.index(obstacle.zone), distance_m(obstacle)))
 
@@ -83,8 +65,11 @@ def draw_scene(
     settings: OnboardSettings,
     truth: Labels | None = None,
     thickness: int = 1,
-) -> None:
-    """Draw the clear stretch of the gauge, the rails and the boxes, and any ground truth in white."""
+) -> list[Tag]:
+    """Draw the clear stretch of the gauge, the rails and the boxes, and any ground truth in white.
+
+    Returns the obstacles' tags, most urgent first, to be drawn over everything else.
+    """
     if perception.ego is not None and perception.status.clear_m > 0:
         _draw_gauge(picture, project, perception.ego, perception, settings)
     for track in sorted(perception.tracks, key=lambda track: track.ego):
@@ -95,16 +80,19 @@ def draw_scene(
         _draw_lines(picture, _box_corners(project, truth.boxes)[:, _EDGES], palette.TRUTH, 1)
     obstacles = by_urgency(perception.obstacles)
     corners = _box_corners(project, obstacles)
-    _draw_tags(picture, obstacles, corners)
     for zone in reversed(ZONES):
         chosen, colour = (
             corners[[obstacle.zone == zone for obstacle in obstacles]],
             palette.ZONE_COLOURS[zone],
         )
-        _draw_lines(picture, chosen[:, _EDGES], colour, 2 if zone == ZONES[0] else 1)
+        _draw_lines(picture, chosen[:, _EDGES], colour, 1)
+        if zone == ZONES[0]:  # Only the outline is bold, so that what is inside can still be seen.
+            outlines = [cv2.convexHull(_fixed(box)) for box in chosen if np.isfinite(box).all()]
+            cv2.polylines(picture, outlines, True, colour, 2, cv2.LINE_AA, SUBPIXEL_BITS)
         # A person is a pixel or two from above.
         for x, y in _fixed(chosen[np.ptp(chosen, axis=1).max(1) < RING_PX].mean(1)).tolist():
             cv2.circle(picture, (x, y), RING_PX << SUBPIXEL_BITS, colour, 1, cv2.LINE_AA, SUBPIXEL_BITS)
+    return _tags(obstacles, corners, picture.shape[1::-1])
 
 
 def _fixed(pixels: np.ndarray) -> np.ndarray:
@@ -154,7 +142,7 @@ def _draw_gauge(
         cv2.addWeighted(picture, 0.72, tinted, 0.28, 0, picture)
     outline = np.vstack([profile.polygon, profile.polygon[:1]])
     gate = project(corridor.position(np.column_stack([np.full(len(outline), along[-1]), outline])))
-    _draw_path(picture, gate, palette.STATE_COLOURS[perception.status.state], 2)
+    _draw_path(picture, gate, status_colour(perception.status), 2)
 
 
 def _box_corners(project: Projection, boxes: Sequence[Box] | Sequence[Obstacle]) -> np.ndarray:
@@ -166,20 +154,15 @@ def _box_corners(project: Projection, boxes: Sequence[Box] | Sequence[Obstacle])
     return project(corners.reshape(-1, 3)).reshape(-1, 8, 2)
 
 
-def _draw_tags(picture: np.ndarray, obstacles: list[Obstacle], corners: np.ndarray) -> None:
-    """Name the most urgent obstacles, leaving out a tag that would cover another."""
-    height, width = picture.shape[:2]
-    taken: list[tuple[int, int, int]] = []
-    for obstacle, pixels in zip(obstacles, corners, strict=True):
-        if len(taken) == MAX_TAGS or not ((pixels >= 0) & (pixels < (width, height))).all(1).any():
-            continue
+def _tags(obstacles: list[Obstacle], corners: np.ndarray, size: tuple[int, ...]) -> list[Tag]:
+    """A tag for each obstacle that shows in a picture of `size` (width, height)."""
+    shown = np.flatnonzero(((corners >= 0) & (corners < size)).all(2).any(1))[: 3 * MAX_TAGS]
+    tags = []
+    for obstacle, pixels in ((obstacles[index], corners[index]) for index in shown):
+        first, last = np.nanmin(pixels, 0), np.nanmax(pixels, 0)
+        if (last - first).max() < RING_PX:
+            first, last = (first + last) / 2 - RING_PX, (first + last) / 2 + RING_PX
+        target = Area(*first.clip(0, size).tolist(), *last.clip(0, size).tolist())
         text = f"{obstacle.label} {distance_m(obstacle):.0f} m"
-        length = text_width(text, 0.45) + 8
-        first, last = np.nanmin(pixels[:, 0]), np.nanmax(pixels[:, 0])
-        # Tags point away from the middle, where the track is.
-        x = int(np.clip(first - 10 - length if last < 0.48 * width else last + 10, 0, width - length))
-        y = int(max(np.nanmin(pixels[:, 1]) - 3, 20))
-        if not any(x < right and left < x + length and abs(y - row) < 19 for left, right, row in taken):
-            taken.append((x, x + length, y))
-            cv2.rectangle(picture, (x, y - 18), (x + length, y), palette.BACKGROUND, cv2.FILLED)
-            write(picture, text, (x + 4, y - 5), 0.45, palette.ZONE_COLOURS[obstacle.zone])
+        tags.append(Tag(text, palette.ZONE_COLOURS[obstacle.zone], target))
+    return tags

@@ -15,7 +15,6 @@ TRUTH = (255, 255, 255)
 
 RED, AMBER, GREY = (70, 66, 245), (40, 184, 255), (170, 160, 152)
 ZONE_COLOURS = {"in_gauge": RED, "near": AMBER, "outside": (170, 225, 130), "beyond_track": (210, 200, 192)}
-STATE_COLOURS = {"clear": GAUGE, "blocked": RED, "unknown": AMBER}
 
 # Height above rail top in metres, and the colour of a LiDAR point there.
 HEIGHT_COLOURS = {

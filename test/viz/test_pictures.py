@@ -53,15 +53,12 @@ def test_the_birds_eye_view_has_left_on_the_left(blocked):
 
 def test_the_banner_has_the_states_colour_even_with_nothing_to_draw(blocked):
     empty = Frame(0, np.zeros((0, 4), np.float32))
-    for frame, result in (
-        (plain_recordings.frame(), blocked),
-        (empty, unknown(0, "Brücke " * 900, SETTINGS)),
+    for frame, result, colour in (
+        (plain_recordings.frame(), blocked, palette.RED),
+        (empty, unknown(0, "Brücke \udcff" * 900, SETTINGS), palette.AMBER),
     ):
         picture = dashboard(frame, result, SETTINGS, truth=plain_recordings.LABELS)
-        assert (
-            picture.shape == (HEIGHT, WIDTH, 3)
-            and tuple(picture[5, 5]) == palette.STATE_COLOURS[result.status.state]
-        )
+        assert picture.shape == (HEIGHT, WIDTH, 3) and tuple(picture[5, 5]) == colour
 
 
 def test_a_video_plays_back(tmp_path):

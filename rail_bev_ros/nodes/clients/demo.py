@@ -1,103 +1,110 @@
-"""The demo: a simulated run, replayed over ROS 2 into the onboard node, and filmed from what it publishes."""
+"""The demo: a simulated train whose brakes obey the onboard node, filmed from what the node publishes."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-
-import numpy as np
-from sensor_msgs.msg import Image, PointCloud2
-from std_msgs.msg import String
+from typing import NamedTuple
 
 from rail_bev_ros.geometry.scenes import Frame
 from rail_bev_ros.io.images import compress_pixels
 from rail_bev_ros.io.outputs import DEMO, replacing
-from rail_bev_ros.io.ros.bags import Bag
-from rail_bev_ros.io.ros.messages import decode_cloud, decode_image, stamp_of
 from rail_bev_ros.mapping.tiling.jobs import Progress
 from rail_bev_ros.nodes.clients.local import LOCKSTEP, Listener, NodeProcess, client_node, keep_local
-from rail_bev_ros.nodes.clients.replay import Player
+from rail_bev_ros.nodes.clients.lockstep import Lockstep
 from rail_bev_ros.onboard.results import Perception
-from rail_bev_ros.onboard.settings import OnboardSettings
-from rail_bev_ros.sources.bags.export import CAMERA_INFO, IMAGE, ODOMETRY, POINTS, export_bag
+from rail_bev_ros.onboard.settings import OnboardSettings, TrainSettings
+from rail_bev_ros.sources.bags.export import export_bag
 from rail_bev_ros.sources.readings import Reading
-from rail_bev_ros.sources.simulated.runs import RATE_HZ, RunSettings, simulate_run
+from rail_bev_ros.sources.simulated.approach import Approach
 from rail_bev_ros.viz.dashboard import dashboard
 from rail_bev_ros.viz.video import write_video
 
-SEED, SPEED_MPS, RADIUS_M, LAST_GAP_M = 3, 12.0, 900.0, 30.0
+# A light-rail vehicle with track brakes, at half a LiDAR's usual rate: each frame takes seconds to simulate.
+TRAIN = TrainSettings(reaction_s=1.0, braking_mps2=2.5)
+RATE_HZ = 5.0
 REACH_M = 160
-OUTPUTS = {"result": String, "points": PointCloud2, "overlay": Image}
-INPUTS = {
-    "~/input/points": POINTS,
-    "~/input/image": IMAGE,
-    "~/input/camera_info": CAMERA_INFO,
-    "~/input/odometry": ODOMETRY,
-}
 
 
-def run_demo(out: Path, frames: int, model: Path | None, progress: Progress) -> str:
+class Moment(NamedTuple):
+    """The truth at one frame, beside what the node made of it."""
+
+    time_s: float
+    gap_m: float
+    speed_mps: float
+    result: Perception
+
+
+def run_demo(
+    out: Path, frames: int, speed_mps: float, person_m: float, model: Path | None, progress: Progress
+) -> str:
     """Write `bag`, `frames.jsonl`, `demo.mp4`, `demo.jpg` and `summary.txt`, and return the summary."""
-    run = RunSettings(frames, SEED, SPEED_MPS, LAST_GAP_M, RADIUS_M, image_scale=0.4)
-
-    def readings() -> Iterator[Reading]:
-        for index, reading in enumerate(simulate_run(run), 1):
-            progress("Simulating", index / frames)
-            yield reading
-
     keep_local()
-    parameters = {**LOCKSTEP, "model": str(model or "")}
-    # The node loads its network while the run is simulated.
-    with replacing(out, DEMO) as staged, NodeProcess("onboard", parameters, INPUTS) as process:
-        export_bag(readings(), staged / "bag")
-        results: list[Perception] = []
-        with write_video(staged / "demo.mp4", RATE_HZ) as add_picture:
-            for result, points, view in _replay(staged / "bag", process):
-                frame = Frame(result.stamp, points, speed_mps=SPEED_MPS)
-                add_picture(picture := dashboard(frame, result, OnboardSettings(), REACH_M, view=view))
-                if len(results) == frames - 1:
+    brakes = {"train.reaction_s": TRAIN.reaction_s, "train.braking_mps2": TRAIN.braking_mps2}
+    moments: list[Moment] = []
+    with (
+        replacing(out, DEMO) as staged,
+        NodeProcess("onboard", {**LOCKSTEP, **brakes, "model": str(model or "")}) as process,
+        client_node("demo") as node,
+        write_video(staged / "demo.mp4", RATE_HZ) as add_picture,
+    ):
+        progress("Starting the node", 0)
+        approach = Approach(speed_mps, person_m, TRAIN.reaction_s, TRAIN.braking_mps2)
+        onboard = Lockstep(Listener(node, process))
+
+        def drive() -> Iterator[Reading]:
+            """Each frame is simulated only once the node has answered the last."""
+            for index in range(frames):
+                time_s = index / RATE_HZ
+                yield (reading := approach.reading(time_s))
+                result, points = onboard.answer(reading)
+                if result.status.level == "brake":
+                    approach.brake(time_s)
+                moments.append(moment := Moment(time_s, *approach.truth(time_s), result))
+                frame = Frame(result.stamp, points, reading.image, reading.camera)
+                add_picture(picture := dashboard(frame, result, OnboardSettings(train=TRAIN), REACH_M))
+                if moment.speed_mps >= speed_mps / 2:  # The last to be written shows the train braking.
                     compress_pixels(picture).tofile(staged / "demo.jpg")
-                results.append(result)
-                progress("Replaying into the node", len(results) / frames)
-        (staged / "frames.jsonl").write_text("".join(f"{result.to_json()}\n" for result in results))
-        summary = _summary(results, out)
+                progress("Driving", max((index + 1) / frames, 1 - moment.gap_m / person_m))
+                if moment.speed_mps <= 0 or moment.gap_m <= 0:
+                    return
+
+        export_bag(drive(), staged / "bag")
+        (staged / "frames.jsonl").write_text("".join(f"{each.result.to_json()}\n" for each in moments))
+        summary = f"{_summary(moments, approach.spec.brakes_at_s)}\nVideo: {out / 'demo.mp4'}"
         (staged / "summary.txt").write_text(f"{summary}\n")
     return summary
 
 
-def _replay(path: Path, process: NodeProcess) -> Iterator[tuple[Perception, np.ndarray, np.ndarray]]:
-    """The node's result, cloud and overlay for each frame. The next waits, so a slow machine drops none."""
-    with Bag(path) as bag, client_node("demo") as node:
-        player, listener = Player(node, bag), Listener(node, process)
-        topics = [f"/onboard/output/{name}" for name in OUTPUTS]
-        for topic, kind in zip(topics, OUTPUTS.values(), strict=True):
-            listener.listen(kind, topic)
-        listener.connect([player.publishers[topic] for topic in INPUTS.values()])
-        lines, clouds, overlays = (listener.heard[topic] for topic in topics)
-        player.publish_mounts()
-        for record in player.records():
-            player.publish(record)
-            if record.topic == POINTS:
-                listener.wait(lambda: clouds and overlays, "overlay from the node")
-                cloud, view = clouds.pop(), decode_image(overlays.pop())
-                result = listener.result_at(topics[0], stamp_of(cloud))
-                lines.clear()
-                yield result, decode_cloud(cloud).fields.view(np.float32).reshape(-1, 4), view
-
-
-def _summary(results: list[Perception], out: Path) -> str:
-    states = Counter(result.status.state for result in results)
-    gaps_m = LAST_GAP_M + SPEED_MPS / RATE_HZ * np.arange(len(results))[::-1]
+def _summary(moments: list[Moment], brakes_at_s: float) -> str:
+    first, last = moments[0], moments[-1]
+    states = Counter(each.result.status.state for each in moments)
+    with_camera = sum(each.result.camera_used for each in moments)
     lines = [
-        f"Simulated: a train at {3.6 * SPEED_MPS:.0f} km/h nears a person on the track, "
-        f"from {gaps_m[0]:.0f} m to {gaps_m[-1]:.0f} m.",
-        f"The node answered {len(results)} frames over ROS 2, {sum(r.camera_used for r in results)} with the "
-        f"camera: {', '.join(f'{count} {state}' for state, count in states.most_common())}.",
+        f"Simulated: a train at {3.6 * first.speed_mps:.0f} km/h nears a person {first.gap_m:.0f} m ahead. "
+        f"Its brakes act {TRAIN.reaction_s:g} s after the node says brake, at {TRAIN.braking_mps2:g} m/s2.",
+        f"The node answered {len(moments)} frames over ROS 2, {with_camera} with the camera: "
+        f"{', '.join(f'{count} {state}' for state, count in states.most_common())}.",
     ]
-    blocked = [index for index, result in enumerate(results) if result.status.state == "blocked"]
-    for name, index in zip(("First", "Last"), blocked[:1] + blocked[-1:], strict=False):
-        status = results[index].status
-        lines.append(
-            f"{name} blocked with the person at {gaps_m[index]:.1f} m: clear for {status.clear_m:.1f} m, "
-            f"{status.reason}."
-        )
-    return "\n".join([*lines, f"Video: {out / 'demo.mp4'}"])
+    before = None
+    for time_s, gap_m, speed_mps, result in moments:
+        status = result.status
+        if (status.level, status.state) != before:
+            lines.append(
+                f"{time_s:5.1f} s, {3.6 * speed_mps:2.0f} km/h, person at {gap_m:5.1f} m: "
+                f"level {status.level}, {status.state} ({status.reason})."
+            )
+        before = (status.level, status.state)
+    lines.append(
+        f"The brakes act from {brakes_at_s:.1f} s."
+        if math.isfinite(brakes_at_s)
+        else "The node never said brake."
+    )
+    speed = f"{3.6 * last.speed_mps:.0f} km/h"
+    if last.gap_m <= 0:
+        ending = f"The train did not stop in time: it reached the person at {speed}."
+    elif last.speed_mps > 0:
+        ending = f"The frames ran out with the train at {speed}, {last.gap_m:.1f} m from the person."
+    else:
+        ending = f"The train stopped {last.gap_m:.1f} m short of the person, after {last.time_s:.1f} s."
+    return "\n".join([*lines, ending])

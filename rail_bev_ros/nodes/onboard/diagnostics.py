@@ -10,6 +10,7 @@ from rail_bev_ros.nodes.onboard.streams import Stream
 from rail_bev_ros.onboard.results import Perception
 
 RECENT_S = 5.0  # How long a loss or a drop keeps its warning up.
+STATUS_VALUES = ("state", "clear_m", "stopping_m", "speed_mps", "permitted_mps", "level")
 LOSS_ADVICE = "give its publisher the profile config/fastdds.xml, or make it reliable"
 
 
@@ -40,10 +41,14 @@ class Diagnosis:
         extent = "" if status.state == "unknown" else f", clear_m {status.clear_m:.0f}"
         notes = [f"{status.state}{extent}: {status.reason}"]
         notes += [warning for warning in warnings if warning not in status.reason]
+        if status.level != "none":
+            notes.append(f"level {status.level}")
+        if status.reversing:
+            notes.append("the train is reversing")
         if status.can_stop is False:
             notes.append(f"the train needs {status.stopping_m:.0f} m to stop")
         level = Level.WARN if status.state == "blocked" or len(notes) > 1 else Level.OK
-        values = {"state": status.state, "clear_m": status.clear_m, "stopping_m": status.stopping_m}
+        values = {name: getattr(status, name) for name in STATUS_VALUES}
         return Finding(
             "clearance", Level.ERROR if status.state == "unknown" else level, "; ".join(notes), values
         )

@@ -21,6 +21,7 @@ from rail_bev_ros.nodes.onboard.diagnostics import Diagnosis
 from rail_bev_ros.nodes.onboard.frame_assembly import Bundle, Gatherer
 from rail_bev_ros.nodes.onboard.lateness import NodeTime
 from rail_bev_ros.nodes.onboard.outputs import Outputs, header_at
+from rail_bev_ros.nodes.onboard.refusals import Refusals
 from rail_bev_ros.nodes.onboard.sensors import Sensors
 from rail_bev_ros.nodes.onboard.settings import load_node_settings
 from rail_bev_ros.nodes.onboard.streams import Stream
@@ -53,6 +54,7 @@ class OnboardNode(Node):
         self._merger = SweepMerger(self._settings)
         exit_on_stop(self.destroy_node)  # Loading may take longer than `ros2 launch` waits after Ctrl-C.
         self._pipeline = Pipeline(self._settings)  # Loaded and warm before anything is subscribed to.
+        self._refusals = Refusals(self._pipeline)
 
         self._outputs, self._reporter = Outputs(self, self._settings, self._own), Reporter(self, self._check)
         self._diagnosis = Diagnosis(
@@ -61,6 +63,8 @@ class OnboardNode(Node):
         # Guards the streams and the gatherer, and tells `work` when they change.
         self._news = threading.Condition()
         self._working_on: Bundle | None = None
+        # What the timer says while a frame hangs. It must not call the pipeline, which `work` is changing.
+        self._if_hung = self._diagnosis.result.status
         self._last_unknown_at = -CHECK_EVERY_S
         self._followers = self._follow_inputs(camera_info, odometry)
 
@@ -110,9 +114,12 @@ class OnboardNode(Node):
         with self._news:
             now = time.monotonic()
             self._working_on = self._gatherer.take(now)
-            if self._working_on is None:
+            if self._working_on is not None:
+                lead = self._working_on.lead
+                self._if_hung = self._refusals.refuse(lead.stamp, lead.at, "").status
+            else:
                 if reason := self._gatherer.silence(now):
-                    self._say_unknown(reason, now)
+                    self._say_unknown(self._refusals.refuse(self._lidar_time(now), now, reason), now)
                 self._news.wait(min(IDLE_S, (self._gatherer.deadline or now + IDLE_S) - now))
             return self._working_on
 
@@ -123,7 +130,7 @@ class OnboardNode(Node):
             self._working_on, self._last_unknown_at, finished = None, -CHECK_EVERY_S, time.monotonic()
         timings = {"wait": 1000 * (started - bundle.lead.at), **result.timings_ms}
         if reason := self._staleness(bundle, finished):
-            result = replace(unknown(result.stamp, reason, self._settings), warnings=result.warnings)
+            result = self._refusals.refuse(result.stamp, bundle.lead.at, reason, result.warnings)
         header = Header(stamp=bundle.lead.message.header.stamp, frame_id=self._own.train_frame)
         self._publish(result, header)
         now = time.monotonic()
@@ -138,14 +145,18 @@ class OnboardNode(Node):
 
     def _perceive(self, bundle: Bundle) -> tuple[Frame, Perception]:
         """Whatever a frame's messages hold, it ends in a result and not in an exception."""
-        started, stamp = time.monotonic(), bundle.lead.stamp
+        started, stamp, at = time.monotonic(), bundle.lead.stamp, bundle.lead.at
         try:
             with blame(bundle.lead.topic):
                 frame, fault = merge_reading(self._sensors.read(bundle), self._merger)
                 decode_ms = 1000 * (time.monotonic() - started)
-                result = unknown(stamp, fault, self._settings) if fault else self._pipeline.process(frame)
+                if fault:
+                    result = self._refusals.refuse(stamp, at, fault)
+                else:
+                    result = self._pipeline.process(frame)
+                    self._refusals.processed(result.stamp, at)
         except InputError as error:
-            return Frame(stamp, np.zeros((0, 4), np.float32)), unknown(stamp, str(error), self._settings)
+            return Frame(stamp, np.zeros((0, 4), np.float32)), self._refusals.refuse(stamp, at, str(error))
         return frame, replace(result, timings_ms={"decode": decode_ms, **result.timings_ms})
 
     def _staleness(self, bundle: Bundle, now: float) -> str:
@@ -157,14 +168,15 @@ class OnboardNode(Node):
         self._diagnosis.result = result
         self._outputs.publish(result, header)
 
-    def _say_unknown(self, reason: str, now: float) -> None:
-        """Withdraw the last claim at once, then repeat that now and then, stamped on the LiDAR's clock."""
-        if now - self._last_unknown_at < CHECK_EVERY_S:
-            return
-        self._last_unknown_at = now
+    def _lidar_time(self, now: float) -> float:
         last = next((lidar.latest for lidar in self._gatherer.lidars if lidar.latest), None)
-        stamp = now + last.clock_s if last else self.get_clock().now().nanoseconds * 1e-9
-        self._publish(unknown(stamp, reason, self._settings), header_at(stamp, self._own.train_frame))
+        return now + last.clock_s if last else self.get_clock().now().nanoseconds * 1e-9
+
+    def _say_unknown(self, result: Perception, now: float) -> None:
+        """Withdraw the last claim at once, then repeat that now and then."""
+        if now - self._last_unknown_at >= CHECK_EVERY_S:
+            self._last_unknown_at = now
+            self._publish(result, header_at(result.stamp, self._own.train_frame))
 
     def _check(self) -> None:
         with self._news:
@@ -176,7 +188,9 @@ class OnboardNode(Node):
                 self._gatherer.pairing.expect()
             # `work` cannot say so itself while the network hangs.
             if self._working_on and (reason := self._staleness(self._working_on, now)):
-                self._say_unknown(reason, now)
+                self._say_unknown(
+                    Perception(self._lidar_time(now), self._if_hung._replace(reason=reason)), now
+                )
             findings = self._diagnosis.findings(now)
         self._reporter.publish(findings)
         for finding in findings:

@@ -10,7 +10,7 @@ from geometry_msgs.msg import PoseStamped
 from nav_msgs.msg import Path
 from rclpy.node import Node
 from sensor_msgs.msg import Image, PointCloud2, PointField, Range
-from std_msgs.msg import Header, String
+from std_msgs.msg import Float32, Header, String
 from vision_msgs.msg import Detection3D, Detection3DArray, ObjectHypothesisWithPose
 from visualization_msgs.msg import MarkerArray
 
@@ -25,6 +25,8 @@ from rail_bev_ros.viz.camera_view import overlay
 
 TOPICS = {
     "clear_distance": Range,
+    "level": String,
+    "permitted_speed": Float32,
     "result": String,
     "obstacles": MarkerArray,
     "rails": MarkerArray,
@@ -55,8 +57,10 @@ class Outputs:
             return markers.marker_array(items, header, self._own.stale_s)
 
         self._send("clear_distance", lambda: clear_distance(status, header))
+        self._send("level", lambda: String(data=status.level))
+        self._send("permitted_speed", lambda: Float32(data=float(status.permitted_mps)))
         self._send("result", lambda: String(data=perception.to_json()))
-        self._send("obstacles", lambda: shown(markers.obstacle_markers(perception.obstacles)))
+        self._send("obstacles", lambda: shown(markers.obstacle_markers(perception, settings)))
         self._send("rails", lambda: shown(markers.rail_markers(perception, settings)))
         self._send("status", lambda: shown([markers.status_marker(status, settings)]))
         self._send("detections", lambda: detections(perception.obstacles, header))

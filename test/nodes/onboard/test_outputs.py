@@ -81,7 +81,9 @@ def configured(ros, tmp_path_factory):
 
 
 def test_every_output_carries_the_frame(plain):
-    others = [name for name in TOPICS if name != "result"]
+    others = [
+        name for name in TOPICS if name not in ("result", "level", "permitted_speed")
+    ]  # These have no header.
     subscriptions = plain.watch(*others)
     plain.connect([])
     plain.mount("camera", scene().camera.pose)
