@@ -2,6 +2,7 @@
 
 from collections import Counter
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -15,6 +16,7 @@ from rail_bev_ros.io.parameter_files import parameter_file_text
 from rail_bev_ros.parameters import flatten
 
 RESULTS, SETTINGS, PICTURE, VIDEO = "frames.jsonl", "settings.yaml", "detections.png", "detections.mp4"
+REPORT = "report.html"
 MOST_NOTES = 8
 
 
@@ -43,10 +45,14 @@ def detect(
     device: options.DeviceOverride = None,
     config: options.Config = None,
     node: options.Node = None,
-    render: Annotated[bool, typer.Option(help="Draw a picture, or a video of several frames.")] = True,
+    render: Annotated[
+        bool, typer.Option(help="Draw a picture or a video, and the report's pictures.")
+    ] = True,
 ) -> None:
     """Find the rails, the obstacles and the clear distance in stored data."""
     claim_folder(out, DETECT)
+    from rail_bev_ros.evaluation.reports.run import event_picture, write_run_report
+    from rail_bev_ros.evaluation.run_log import RunLog
     from rail_bev_ros.onboard.recordings import open_recordings, perceive, result_line
     from rail_bev_ros.sources.readings import SourceOptions
     from rail_bev_ros.viz.film import write_film
@@ -65,7 +71,7 @@ def detect(
     )
     total = sum(map(len, recordings))
     film = PICTURE if total == 1 else VIDEO
-    states: Counter[str] = Counter()
+    log = RunLog(partial(event_picture, settings) if render else None)
     faults: Counter[str] = Counter()
     warnings: Counter[str] = Counter()
     with (
@@ -75,21 +81,25 @@ def detect(
     ):
         for reading, frame, result in counted(perceive(recordings, settings), total, "Detecting"):
             print(result_line(reading, result), file=lines)
-            states[result.status.state] += 1
+            log.add(reading, frame, result)
             faults.update(filter(None, [reading.fault]))
             warnings.update(result.warnings)
             if add_picture:
                 add_picture(frame, result)
-        if faults.total() == states.total():
+        if faults.total() == log.frames:
             raise InputError(next(iter(faults), f"{source}: holds no frames"))
         (staged / SETTINGS).write_text(parameter_file_text(flatten(settings)), "utf-8")
+        write_run_report(staged / REPORT, source.resolve().name, log)
 
     report_notes([*faults.items(), *warnings.most_common()])
-    status, counts = result.status, ", ".join(f"{count:,} {state}" for state, count in states.most_common())
+    status, counts = (
+        result.status,
+        ", ".join(f"{count:,} {state}" for state, count in log.states.most_common()),
+    )
     one = f"{status.state}, clear_m {status.clear_m:.1f}: {status.reason}"
     found = f"Tracks: {len(result.tracks)}. Obstacles: {len(result.obstacles)}"
-    typer.echo(f"{one}. {found}." if total == 1 else f"{states.total():,} frames: {counts}.")
-    typer.echo(f"Wrote {out / RESULTS}" + (f" and {out / film}" if render else ""))
+    typer.echo(f"{one}. {found}." if total == 1 else f"{log.frames:,} frames: {counts}.")
+    typer.echo(f"Wrote {out / RESULTS}{f', {out / film}' if render else ''} and {out / REPORT}")
 
 
 def report_notes(notes: list[tuple[str, int]]) -> None:

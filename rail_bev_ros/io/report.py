@@ -1,10 +1,10 @@
-"""What every evaluation leaves: `metrics.json`, and one HTML page that needs no other file."""
+"""`metrics.json`, and the reports: each is one HTML page that needs no other file."""
 
 import base64
 import json
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -29,20 +29,25 @@ class Table:
 
 @dataclass(frozen=True, eq=False)
 class Picture:
-    """`image` is (H, W, 3) uint8 BGR."""
+    """`image` is (H, W, 3) uint8 BGR, or the bytes of a JPEG file."""
 
     caption: str
-    image: np.ndarray
+    image: np.ndarray | bytes
 
 
 @dataclass(frozen=True)
 class Chart:
-    """`lines` holds x and y values by name. Both axes start at zero."""
+    """`lines` holds x and y values by name. A line breaks where a value is not finite.
+
+    Both axes start at zero. `bands` holds a colour and the ranges of x to shade with it, by name.
+    """
 
     title: str
     x_label: str
     y_label: str
     lines: Mapping[str, tuple[Any, Any]]
+    bands: Mapping[str, tuple[str, Sequence[tuple[float, float]]]] = field(default_factory=dict)
+    wide: bool = False
 
 
 @dataclass(frozen=True)
@@ -84,20 +89,32 @@ def _plain(value: Any) -> Any:
     return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)
 
 
-def _jpeg(image: np.ndarray) -> str:
-    return base64.b64encode(compress_pixels(image).data).decode()
+def _jpeg(image: np.ndarray | bytes) -> str:
+    return base64.b64encode(image if isinstance(image, bytes) else compress_pixels(image).data).decode()
 
 
 def _plot(chart: Chart) -> dict[str, Any]:
-    """The axes' ends, and each line's finite points as shares of them."""
+    """The axes' ends, and each line's unbroken pieces and each band's ranges as shares of them."""
     lines = {name: np.array(values, np.float64).T.reshape(-1, 2) for name, values in chart.lines.items()}
-    lines = {name: points[np.isfinite(points).all(1)] for name, points in lines.items()}
-    largest = np.vstack([*lines.values(), [1e-3, 1e-3]]).max(0)
+    points = np.vstack([*lines.values(), [1e-3, 1e-3]])
+    largest = points[np.isfinite(points).all(1)].max(0)
     ends = [
-        next(step * power for step in (1, 1.5, 2, 2.5, 5, 10) if step * power >= value * (1 - 1e-9))
+        next(
+            step * power for step in (1, 1.5, 2, 2.5, 3, 4, 5, 7.5, 10) if step * power >= value * (1 - 1e-9)
+        )
         for value, power in zip(largest, 10 ** np.floor(np.log10(largest)), strict=True)
     ]
     return {
         "ends": ends,
-        "lines": {name: (points / ends).round(4).tolist() for name, points in lines.items()},
+        "lines": {name: _pieces(points / ends) for name, points in lines.items()},
+        "bands": {
+            name: (colour, np.minimum(np.divide(ranges, ends[0]), 1).tolist())
+            for name, (colour, ranges) in chart.bands.items()
+        },
     }
+
+
+def _pieces(points: np.ndarray) -> list[list[list[float]]]:
+    """A point that stands alone is doubled, so that it is drawn as a dot."""
+    edges = np.flatnonzero(np.diff(np.isfinite(points).all(1), prepend=False, append=False)).reshape(-1, 2)
+    return [points[first:last].round(4).tolist() * (1 + (last - first == 1)) for first, last in edges]

@@ -69,7 +69,24 @@ def test_one_cloud_with_its_image(tmp_path):
     assert detect("scan.bin", "--config", "out/settings.yaml", "--image", "scan.png", "--no-render") == [
         frame
     ]
-    assert sorted(file.name for file in (tmp_path / "out").iterdir()) == ["frames.jsonl", "settings.yaml"]
+    assert sorted(file.name for file in (tmp_path / "out").iterdir()) == [
+        "frames.jsonl",
+        "report.html",
+        "settings.yaml",
+    ]
+    page = (tmp_path / "out/report.html").read_text()
+    assert "pedestrian 1 in gauge" in page and "<img" not in page
+
+
+def test_an_unreadable_cloud_keeps_the_level_and_its_event(tmp_path):
+    (tmp_path / "<b>run").mkdir()
+    for seed in (0, 1, 3):
+        np.save(f"<b>run/<b>{seed}.npy", plain_recordings.points(seed))
+    (tmp_path / "<b>run/<b>2.npy").write_text("damaged")
+    damaged = detect("<b>run", "--rate", 10)[2]["status"]
+    assert damaged["state"] == "unknown" and damaged["level"] != "none"
+    page = (tmp_path / "out/report.html").read_text()
+    assert "could not be read" in page and page.count("<img") == 1 and "<b>" not in page
 
 
 @pytest.mark.parametrize(
