@@ -1,9 +1,11 @@
 """A line that can be checked on paper: a flat bed, upright blocks, and a LiDAR that scans them."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from rail_bev_ros.geometry.boxes import Box
 from rail_bev_ros.geometry.scenes import Detections, Frame
 from rail_bev_ros.geometry.tracks import Track
 from rail_bev_ros.onboard.pipeline import Pipeline
@@ -24,6 +26,13 @@ class Block(NamedTuple):
 
 
 MASTS = [Block((x, x + 0.3), (-3.3, -3.0), (BED_M, 7)) for x in (50, 100, 150, 200)]
+
+_PLACES = np.random.default_rng(0).uniform((-10, 5, 0.5), (90, 16, 5), (60, 3))
+HUTS = [
+    Block((x, x + 1), (y, y + 1) if k % 2 else (-y - 1, -y), (BED_M, z))
+    for k, (x, y, z) in enumerate(_PLACES)
+]
+RINGS_DEG = np.arange(-24.9, 3, 0.4)
 
 
 def cube(x, y=0.0, side=0.7, dark=False):
@@ -87,3 +96,24 @@ def pipeline(detector=None, **settings):
 def judge(points, tracks=None, boxes=(), origin=ORIGIN, speed_mps=None, **settings):
     frame = Frame(0.0, points, origins=origin and np.array([origin]), speed_mps=speed_mps)
     return pipeline(Oracle(tracks, boxes), **settings).process(frame)
+
+
+def shifted(blocks, by_m):
+    return [block._replace(x=tuple(x - by_m for x in block.x)) for block in blocks]
+
+
+def drive(frames, speed_mps=10.0, blocks=(), boxes_at=lambda t: (), edit=lambda frame: frame, **settings):
+    """The results at 10 Hz. Blocks and boxes are placed on the ground, from where the train starts."""
+    oracle = Oracle()
+    line, results = pipeline(oracle, **settings), []
+    for index in range(frames):
+        time_s, run_m = index / 10, speed_mps * index / 10
+        oracle.boxes = [replace(b, center=(b.center[0] - run_m, *b.center[1:])) for b in boxes_at(time_s)]
+        points = scan(shifted(blocks, run_m), masts=shifted(MASTS, run_m), seed=index)
+        frame = Frame(time_s, points, origins=np.array([ORIGIN]), speed_mps=speed_mps)
+        results.append(line.process(edit(frame)))
+    return results
+
+
+def person(x, y=0.0, score=0.9, z=0.7):
+    return Box("pedestrian", score, (x, y, z), (0.5, 0.5, 1.8), 0.0)

@@ -5,7 +5,7 @@ import sys
 import typer
 
 from rail_bev_ros.cli.bench.bev import bench
-from rail_bev_ros.cli.bench.clearance import bench_clearance, bench_soak
+from rail_bev_ros.cli.bench.clearance import bench_clearance, bench_drives, bench_soak
 from rail_bev_ros.cli.bench.dla import bench_dla
 from rail_bev_ros.cli.bench.formats import bench_formats
 from rail_bev_ros.cli.bench.mapping import bench_map, bench_scale
@@ -42,6 +42,7 @@ app.add_typer(bench, name="bench")
 train.command("dla")(train_dla)
 bench.command("dla")(bench_dla)
 bench.command("clearance")(bench_clearance)
+bench.command("drives")(bench_drives)
 bench.command("node")(bench_node)
 bench.command("formats")(bench_formats)
 bench.command("soak")(bench_soak)

@@ -136,7 +136,8 @@ class Pipeline:
         followed = self._tracker.expects(strong + weak) if weak else []
         strong += [each for each in weak if each in followed]
         clusters = cluster_sightings(space.clusters, routes) if space else []
-        objects = choose_objects(strong, [each for each in weak if each not in followed], clusters)
+        weak = [each for each in weak if each not in followed]
+        objects = choose_objects(strong, weak, clusters, space.drops if space else 0)
         self._tracker.update(objects)
         return objects
 

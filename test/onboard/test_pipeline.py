@@ -3,10 +3,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from straight_line import Oracle, cube, judge, pipeline, scan, track
+from straight_line import Oracle, cube, judge, person, pipeline, scan, track
 
 from rail_bev_ros.errors import InputError
-from rail_bev_ros.geometry.boxes import Box
 from rail_bev_ros.geometry.cameras import Camera
 from rail_bev_ros.geometry.frames import OPTICAL_IN_BODY, pose_from_xyz_rpy, transform
 from rail_bev_ros.geometry.scenes import Frame
@@ -16,10 +15,6 @@ from rail_bev_ros.onboard.results import Perception
 @pytest.fixture(scope="module")
 def points():
     return scan()
-
-
-def person(x, y=0.0, score=0.9):
-    return Box("pedestrian", score, (x, y, 0.7), (0.5, 0.5, 1.8), 0.0)
 
 
 def run(points, boxes_at, stamps, speed_mps=None):
@@ -56,6 +51,12 @@ def test_a_frozen_cloud_is_unknown_until_it_changes(points):
     assert line.process(Frame(0.5, scan(seed=1))).status.state == "clear"
 
 
+def test_a_cloud_that_freezes_on_a_moving_train_is_unknown_at_once(points):
+    line = pipeline()
+    states = [line.process(Frame(k / 10, points.copy(), speed_mps=5.0)).status.state for k in range(3)]
+    assert states == ["clear", "unknown", "unknown"]
+
+
 @pytest.mark.parametrize(
     "error", [(0, 0, -1.7, 0, 0, 0), (0, 0, 0.8, 0, 0, 0), (0, 0, 0, 0, 0.1, 0), (0, 0, 0, 0, 0, 3.14)]
 )
@@ -90,6 +91,18 @@ def test_a_failing_network_spoils_only_its_frame(points):
     raised, garbled, fine = (line.process(Frame(stamp, points)).status for stamp in range(3))
     assert raised[:3] == ("unknown", 0, "inference failed: RuntimeError: CUDA out of memory")
     assert (garbled.state, fine.state) == ("unknown", "clear")
+
+
+@pytest.mark.parametrize("spoiled", [np.nan, np.inf])
+@pytest.mark.parametrize("where", ["score", "size", "rails", "deviation"])
+def test_a_number_of_the_networks_that_is_not_finite_is_unknown(points, where, spoiled):
+    box = replace(person(30), score=spoiled) if where == "score" else person(30)
+    box = replace(box, size=(spoiled, 1, 1)) if where == "size" else box
+    ego = track(sigma=spoiled if where == "deviation" else 0.02)
+    ego.left[40, 1] += spoiled if where == "rails" else 0
+    status = judge(points, [ego], [box]).status
+    assert (status.state, status.clear_m) == ("unknown", 0)
+    assert "not finite" in status.reason
 
 
 def camera(pose=(0, 0, 2, 0, 0, 0), focal=300.0):

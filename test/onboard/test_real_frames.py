@@ -1,8 +1,11 @@
 """The clear distance on real scans, with the shipped weights."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
+from rail_bev_ros.geometry.corridor import Corridor
 from rail_bev_ros.geometry.frames import pose_from_xyz_rpy
 from rail_bev_ros.io.clouds import read_cloud
 from rail_bev_ros.onboard.pipeline import Pipeline
@@ -43,6 +46,28 @@ def test_weeds_and_a_switch_lever_do_not_block(judge):
     assert status.blocked_m is None or status.blocked_m >= 60
 
 
+def shaken(points, seed):
+    """As if scanned again: other noise, other lost returns, and the train standing a little differently."""
+    rng = np.random.default_rng(seed)
+    moved = np.pad(rng.normal(rng.normal(0, 0.03, 3), 0.01, (len(points), 3)), ((0, 0), (0, 1)))
+    return (points + moved)[rng.random(len(points)) < 0.97]
+
+
+@pytest.fixture(scope="module")
+def rescans(judge):
+    return [judge(OSDAR23, edit=partial(shaken, seed=seed)).status for seed in range(6)]
+
+
+def test_the_switch_lever_at_13_m_never_blocks_and_seldom_ends_clear(rescans):
+    assert all(status.blocked_m is None or status.blocked_m >= 60 for status in rescans)
+    assert sum(status.clear_m < 25 for status in rescans) <= 1
+
+
+@pytest.mark.xfail(strict=True, reason="In 1 of 6 it raises a doubt: it stands on the edge of the promise.")
+def test_the_switch_lever_never_ends_clear(rescans):
+    assert min(status.clear_m for status in rescans) > 25
+
+
 @pytest.mark.parametrize("along_m", [20, 45])
 @pytest.mark.parametrize("shape", ["box", "person"])
 def test_what_is_pasted_on_the_track_blocks_at_its_distance(judge, shapes, shape, along_m):
@@ -57,6 +82,7 @@ def test_a_box_anywhere_on_the_switch_is_found(judge, shapes, along_m):
     pasted = np.pad(shapes["box"] + (along_m, 0, -0.2), ((0, 0), (0, 1)), constant_values=20)
     status = judge(OSDAR23, edit=lambda points: np.vstack([points, pasted])).status
     assert status.blocked_m == pytest.approx(along_m, abs=1)
+    assert status.clear_m == pytest.approx(along_m, abs=1)
 
 
 def test_a_shadow_with_no_returns_is_not_clear(judge):
@@ -76,7 +102,9 @@ def test_a_road_is_unknown(judge, name):
 @pytest.mark.parametrize("scan", [48, 49, 50])
 def test_a_loosely_mounted_sensor_beside_the_track_is_accepted(judge, scan):
     result = judge(f"tram_line/00000000{scan}.pcd", (0, 3.59, 1.5, 0, 0.013, 0.013))
+    assert result.status.state == "clear"
     assert result.status.clear_m > 25
+    assert Corridor(result.ego).along[-1] > 35
 
 
 @pytest.mark.parametrize(

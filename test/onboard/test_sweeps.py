@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from straight_line import ORIGIN, RINGS_DEG, pipeline, scan
 
 from rail_bev_ros.errors import InputError
 from rail_bev_ros.geometry.frames import pose_from_xyz_rpy, transform
@@ -54,6 +55,33 @@ def test_a_later_lidar_is_moved_to_the_first_ones_stamp_unless_it_is_on_another_
     xyz = np.array([[10.0, 0, 0]])
     frame = merger().merge([Sweep(stamp, None, xyz) for stamp in (5.0, 5.05, 900.0)], Motion(20.0))
     assert frame.points[:, 0] == pytest.approx([10, 11, 10])
+
+
+def test_lidars_are_aligned_with_each_other_even_without_deskewing():
+    sweeps = [Sweep(stamp, None, np.array([[10.0, 0, 0]]), times=np.array([0.09])) for stamp in (5.0, 5.05)]
+    assert merger(lidar__deskew=False).merge(sweeps, Motion(20.0)).points[:, 0] == pytest.approx([10, 11])
+
+
+@pytest.mark.parametrize("wild", [np.nan, np.inf, -1e9, 4e9, 0.0])
+@pytest.mark.parametrize("zero", [0.0, 1.7e9], ids=["offsets", "absolute"])
+def test_a_few_wild_point_times_do_not_lose_deskewing(zero, wild):
+    delays = np.linspace(0, 0.1, 2000)
+    xyz, times = np.column_stack([40 - 20 * delays, np.ones((2000, 2))]), delays + zero
+    times[[3, 700, 1999]] = wild
+    frame = merger().merge([Sweep(1.7e9, None, xyz, times=times)], Motion(20.0))
+    assert np.count_nonzero(abs(frame.points[:, 0] - 40) > 0.01) <= 3
+    assert abs(frame.points[:, 0] - 40).max() < 2.5
+
+
+@pytest.mark.parametrize("jitter_m", [0, 0.005])
+def test_lost_rays_that_a_driver_puts_at_the_sensor_are_dropped(jitter_m):
+    points = scan(rings_deg=RINGS_DEG)[:, :3]
+    lost = np.random.default_rng(0).normal(ORIGIN, jitter_m, (5000, 3))
+    mixed = np.insert(points, np.linspace(0, len(points), len(lost), dtype=int), lost, axis=0)
+    frame = merger().merge([Sweep(0.0, pose_from_xyz_rpy((*ORIGIN, 0, 0, 0)), mixed - ORIGIN)])
+    assert len(frame.points) == len(points)
+    status = pipeline().process(merger().merge([Sweep(0.0, None, mixed)])).status
+    assert (status.state, status.clear_m > 50) == ("clear", True)
 
 
 def test_point_times_in_an_unknown_unit_are_reported_and_not_used():

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from rail_bev_ros.benchmarks.clearance.trials import build_line
-from rail_bev_ros.sim.capture import Capture, capture
+from rail_bev_ros.geometry.scenes import Frame
+from rail_bev_ros.sim.capture import capture
 from rail_bev_ros.sim.rigs import osdar23_rig
 from rail_bev_ros.sim.spec import Placed, SceneSpec
 
@@ -48,6 +49,7 @@ class Drive:
     frames: int
     visibility_m: float
     rain_mm_h: float
+    odometry: bool
 
     def gap_m(self, frame: int) -> float:
         """From the train to the middle of the object."""
@@ -66,11 +68,19 @@ def draw_drive(seed: int, empty: bool) -> Drive:
         along_m = run_m + rng.uniform(nearest_m, farthest_m)
         spec = replace(spec, placed=(replace(thing, along_m=along_m, lateral_m=rng.uniform(-1, 1)),))
     visibility_m = rng.uniform(100, 400) if line == "fog" else math.inf
-    return Drive(seed, role, line, spec, frames, visibility_m, rng.uniform(5, 40) if line == "rain" else 0.0)
+    rain_mm_h = rng.uniform(5, 40) if line == "rain" else 0.0
+    return Drive(seed, role, line, spec, frames, visibility_m, rain_mm_h, odometry=rng.random() < 0.5)
 
 
-def scan_drive(drive: Drive) -> Iterator[Capture]:
+def draw_drives(empty: int, approaches: int, first_seed: int = FIRST_SEED) -> list[Drive]:
+    return [draw_drive(first_seed + index, index < empty) for index in range(empty + approaches)]
+
+
+def scan_drive(drive: Drive) -> Iterator[Frame]:
     """Each frame through the OSDaR23 rig, with no camera."""
     scene, rig = build_line(drive.seed, drive.spec), osdar23_rig(np.random.default_rng(drive.seed))
     for index in range(drive.frames):
-        yield capture(scene, rig, index / RATE_HZ, visibility_m=drive.visibility_m, rain_mm_h=drive.rain_mm_h)
+        scan = capture(
+            scene, rig, index / RATE_HZ, visibility_m=drive.visibility_m, rain_mm_h=drive.rain_mm_h
+        )
+        yield scan.frame if drive.odometry else replace(scan.frame, speed_mps=None)

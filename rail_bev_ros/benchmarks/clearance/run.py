@@ -1,10 +1,12 @@
-"""Runs the clearance benchmark: simulated frames of the OSDaR23 rig through the whole pipeline."""
+"""Runs the clearance benchmarks: simulated frames of the OSDaR23 rig through the whole pipeline."""
 
 from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
+from rail_bev_ros.benchmarks.clearance.drive_scores import Moment
+from rail_bev_ros.benchmarks.clearance.drives import Drive, scan_drive
 from rail_bev_ros.benchmarks.clearance.scores import Outcome
 from rail_bev_ros.benchmarks.clearance.trials import Trial, build_trial
 from rail_bev_ros.geometry.scenes import Frame
@@ -21,6 +23,13 @@ def run_trials(
     for trial, frame, returns in on_spare_cores(partial(_scanned, camera=camera), seeds, workers):
         pipeline.reset()
         yield Outcome(trial, pipeline.process(frame).status, returns)
+
+
+def run_drive(pipeline: Pipeline, drive: Drive) -> list[Moment]:
+    """From a moving start, with nothing remembered."""
+    pipeline.reset()
+    results = map(pipeline.process, scan_drive(drive))
+    return [Moment(drive, index, r.status, r.obstacles, r.timings_ms) for index, r in enumerate(results)]
 
 
 def _scanned(seed: int, camera: bool) -> tuple[Trial, Frame, int]:

@@ -1,10 +1,9 @@
 """Scores the outcomes of the clearance benchmark's trials against its targets."""
 
-import statistics
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from rail_bev_ros.benchmarks.clearance.figures import Figure, median, share, what_ends_clear
 from rail_bev_ros.benchmarks.clearance.trials import SIZES_M, Trial
 from rail_bev_ros.onboard.results import Status
 
@@ -41,26 +40,6 @@ class Outcome(NamedTuple):
         return self.status.clear_m > self.along_m + self.side_m / 2
 
 
-class Figure(NamedTuple):
-    """A `value` over `frames` (None without any). It must reach `target`, or stay under a `ceiling`."""
-
-    name: str
-    value: float | None
-    frames: int
-    target: float | None = None
-    ceiling: bool = False
-
-    @property
-    def met(self) -> bool | None:
-        if self.value is None or self.target is None:
-            return None
-        return self.value < self.target if self.ceiling else self.value >= self.target
-
-
-def _share(name: str, flags: list[bool], target: float | None = None, ceiling: bool = False) -> Figure:
-    return Figure(name, statistics.fmean(flags) if flags else None, len(flags), target, ceiling)
-
-
 def figures(outcomes: Sequence[Outcome]) -> list[Figure]:
     """An object that a curve or a crest hides from the sensors counts as missed."""
 
@@ -71,29 +50,24 @@ def figures(outcomes: Sequence[Outcome]) -> list[Figure]:
     straight = [o for o in standing if o.trial.line == "straight"]
     clear = [o.status.clear_m for o in empty if o.trial.line == "straight"]
     return [
-        _share("standing person blocked, to 80 m", [o.found for o in standing if o.along_m <= 80], 0.99),
-        _share("standing person blocked, to 150 m, straight", [o.found for o in straight], 0.9),
-        _share(
+        share("standing person blocked, to 80 m", [o.found for o in standing if o.along_m <= 80], 0.99),
+        share("standing person blocked, to 150 m, straight", [o.found for o in straight], 0.9),
+        share(
             "standing person blocked, 80 to 150 m, straight", [o.found for o in straight if o.along_m > 80]
         ),
-        _share("lying person blocked, to 40 m", [o.found for o in of("lying")], 0.9),
-        _share("clear past a lying person", [o.passed for o in of("lying")]),
-        _share("unseen shape of 0.7 to 1.2 m blocked, to 60 m", [o.found for o in of("unseen")], 0.95),
-        _share("tree, cable, rock or pallets blocked, to 60 m", [o.found for o in of("other")]),
-        _share(
+        share("lying person blocked, to 40 m", [o.found for o in of("lying")], 0.9),
+        share("clear past a lying person", [o.passed for o in of("lying")]),
+        share("unseen shape of 0.7 to 1.2 m blocked, to 60 m", [o.found for o in of("unseen")], 0.95),
+        share("tree, cable, rock or pallets blocked, to 60 m", [o.found for o in of("other")]),
+        share(
             "clear past a shape of 0.7 m or more",
             [o.passed for o in outcomes if o.side_m >= 0.7],
             0.005,
             True,
         ),
-        _share("empty line blocked", [o.status.state == "blocked" for o in empty], 0.005, True),
-        _share("empty line unknown", [o.status.state == "unknown" for o in empty]),
-        Figure(
-            "median clear_m, empty straight line",
-            statistics.median(clear) if clear else None,
-            len(clear),
-            100,
-        ),
+        share("empty line blocked", [o.status.state == "blocked" for o in empty], 0.005, True),
+        share("empty line unknown", [o.status.state == "unknown" for o in empty]),
+        median("median clear_m, empty straight line", clear, 100),
     ]
 
 
@@ -102,9 +76,7 @@ def range_by_size(outcomes: Sequence[Outcome]) -> dict[float, list[Figure]]:
     sized = [outcome for outcome in outcomes if outcome.trial.role == "sized"]
     return {
         side: [
-            _share(
-                f"{near}-{far} m", [o.found for o in sized if o.side_m == side and near < o.along_m <= far]
-            )
+            share(f"{near}-{far} m", [o.found for o in sized if o.side_m == side and near < o.along_m <= far])
             for near, far in RANGE_BANDS_M
         ]
         for side in SIZES_M
@@ -113,15 +85,12 @@ def range_by_size(outcomes: Sequence[Outcome]) -> dict[float, list[Figure]]:
 
 def report(outcomes: Sequence[Outcome]) -> dict[str, Any]:
     """Everything that the benchmark stores, with each failed trial's seed so that it can be run again."""
-    limits = Counter(
-        o.status.reason.partition(": ")[2] or "an object" for o in outcomes if not o.trial.placed
-    )
     return {
         "version": 1,
         "frames": len(outcomes),
-        "figures": [{**figure._asdict(), "met": figure.met} for figure in figures(outcomes)],
+        "figures": [figure.stored() for figure in figures(outcomes)],
         "range_by_size": {side: [f._asdict() for f in row] for side, row in range_by_size(outcomes).items()},
-        "what_ends_clear_on_empty_line": dict(limits.most_common()),
+        "what_ends_clear_on_empty_line": what_ends_clear(o.status for o in outcomes if not o.trial.placed),
         "failures": [
             {
                 "seed": o.trial.seed,

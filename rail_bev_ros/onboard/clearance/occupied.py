@@ -53,8 +53,11 @@ def find_clusters(
     promise: Promise,
     frame: Frame,
     sensors: Sensors,
-) -> list[Cluster]:
-    """Nearest first. Telling low things from plants needs to know where the rays came from."""
+) -> tuple[list[Cluster], int]:
+    """Nearest first, and the number of returns in the gauge that are put down to the weather.
+
+    Telling low things from plants needs to know where the rays came from.
+    """
     along, lateral, height = points.coordinates.T
     reach = promise.profile.half_width_m + _BESIDE_M + DOUBT_SIGMAS * route.sigma[:, 0].max()
     # Far out, a return that seems to lie on the bed may stand high above it.
@@ -65,14 +68,14 @@ def find_clusters(
     rows = np.flatnonzero(height > floor[along.astype(int)])
     rows = rows[(abs(lateral[rows]) < reach) & (along[rows] <= route.watched_m)]
     if not len(rows):
-        return []
+        return [], 0
     raised = points.coordinates[rows]
     hidden_m = _hidden_height(raised, cells, view.spacing_rad)
     may, sure = promise.judge(raised, hidden_m, route)
     low = (raised[:, 2] > _ABOVE_RAILS_M) & (raised[:, 2] < promise.height_m) & sensors.known
     low &= abs(raised[:, 1]) < promise.profile.corners[0, 0]
     if not (may | low).any():
-        return []
+        return [], 0
     weather = chance_of_weather(points.rays[rows], may | low, sure, view.spacing_rad, frame, sensors)
     surface = weather < FALSE_DOUBT_RATE
     low = np.flatnonzero(low & surface)
@@ -80,7 +83,7 @@ def find_clusters(
     may[low[porous]] = False  # The rays show the top of a plant, which hides nothing.
     tall = may & surface
     clusters += _tall_clusters(raised[tall], (sure & (weather < FALSE_ALARM_RATE))[tall])
-    return sorted(clusters, key=lambda cluster: cluster.from_m)
+    return sorted(clusters, key=lambda cluster: cluster.from_m), int((sure & ~surface).sum())
 
 
 def _hidden_height(coordinates: np.ndarray, cells: Cells, spacing_rad: float) -> np.ndarray:

@@ -25,7 +25,7 @@ class Space(NamedTuple):
     """The shortest `view` of any route, whether that is a branch's, and each route's `clusters`.
 
     The profile has been in view up to `seen_height_m` everywhere, and to its roof from `full_height_from_m`
-    on.
+    on. `drops` are the returns in the gauge that came from rain, snow or fog.
     """
 
     view: View
@@ -33,6 +33,7 @@ class Space(NamedTuple):
     clusters: list[list[Cluster]]
     seen_height_m: float
     full_height_from_m: float
+    drops: int
 
 
 class SpaceMemory:
@@ -48,14 +49,16 @@ class SpaceMemory:
     def update(self, step: Step, frame: Frame, routes: list[Route]) -> Space:
         promise, sensors = self._promise, sensors_of(frame, routes[0].stations[0, 0])
         views: list[View] = []
-        clusters = []
+        clusters, drops = [], []
         for route in routes:
             points = corridor_points(frame.points, sensors, route, promise.profile.half_width_m)
             cells = trace_rays(points, sensors, route, promise.height_m)
             views.append(
                 assess_view(route, cells, frame.points, sensors, promise, views[0] if views else None)
             )
-            clusters.append(find_clusters(points, cells, views[-1], route, promise, frame, sensors))
+            found, dismissed = find_clusters(points, cells, views[-1], route, promise, frame, sensors)
+            clusters.append(found)
+            drops.append(dismissed)
         shortest = min(views, key=lambda view: view.seen_m)
         low_things = [c.from_m for found in clusters for c in found if c.verdict == Verdict.LOW]
         view = shortest._replace(
@@ -74,6 +77,7 @@ class SpaceMemory:
             clusters,
             float(seen_height.min(initial=promise.profile.height_m)),
             view.blind_m + too_low.max(initial=-1) + 1,
+            max(drops),
         )
 
     def _with_recent(self, step: Step, view: View, located_m: float) -> View:

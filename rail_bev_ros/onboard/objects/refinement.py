@@ -16,6 +16,7 @@ from rail_bev_ros.geometry.corridor import FORWARD
 from rail_bev_ros.geometry.tracks import Track
 from rail_bev_ros.onboard.clearance.occupied import Cluster, Verdict
 from rail_bev_ros.onboard.confidence import FALSE_DOUBT_RATE
+from rail_bev_ros.onboard.objects.pieces import join_pieces
 from rail_bev_ros.onboard.objects.sightings import Sighting, Zone
 from rail_bev_ros.onboard.objects.zones import LYING_HEIGHT_M
 from rail_bev_ros.onboard.results import UNCLASSIFIED
@@ -27,6 +28,7 @@ _PADDING_M = 0.4
 _SMALLEST_M = 0.2
 _STANDS_BELOW_M = 0.8  # A cluster that starts lower is the top of something that stands on the track.
 _MOST_DOUBTS = 3  # Far along a tunnel or a platform there are dozens, and only the nearest matter.
+_FEWEST_IN_A_BOX = 5  # Returns: the network is taught no object with fewer.
 _ZONES = {Verdict.BLOCKS: Zone.IN_GAUGE, Verdict.DOUBT: Zone.IN_DOUBT, Verdict.LOW: Zone.NEAR}
 
 
@@ -57,10 +59,13 @@ def cluster_sightings(clusters: Sequence[Sequence[Cluster]], routes: Sequence[Ro
     return sorted(sightings, key=lambda each: (each.zone, -max(each.size)))
 
 
-def choose_objects(strong: list[Sighting], weak: list[Sighting], clusters: list[Sighting]) -> list[Sighting]:
+def choose_objects(
+    strong: list[Sighting], weak: list[Sighting], clusters: list[Sighting], drops: int
+) -> list[Sighting]:
     """The objects to publish: strong boxes, weak ones that the points confirm, and what no box explains.
 
-    A box takes the zone of a cluster in it, if that is worse. Boxes come by falling score.
+    A box takes the zone of a cluster in it, if that is worse. The network can make a person of `drops` in the
+    air, so among those a box with no surface in it is only a doubt. Boxes come by falling score.
     """
     chosen, inside = list(strong), defaultdict(list)
     alone: list[Sighting] = []
@@ -85,7 +90,10 @@ def choose_objects(strong: list[Sighting], weak: list[Sighting], clusters: list[
         if worst.zone <= min(box.zone, Zone.IN_DOUBT):
             box.on_branch = worst.on_branch if worst.zone < box.zone else box.on_branch
             box.zone, box.from_m = worst.zone, min(box.from_m, worst.from_m)
-    return chosen + alone
+    for box in chosen:
+        if drops >= _FEWEST_IN_A_BOX and box not in inside:
+            box.zone = max(box.zone, Zone.IN_DOUBT)
+    return join_pieces(chosen + alone, inside)
 
 
 def _is_low(box: Sighting) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from rail_bev_ros.geometry.frames import transform
 from rail_bev_ros.geometry.tracks import RAIL_HEAD_WIDTH_M, Track
 from rail_bev_ros.motion.odometer import Step
-from rail_bev_ros.onboard.confidence import DOUBT_SIGMAS, SURE_SIGMAS
+from rail_bev_ros.onboard.confidence import DOUBT_SIGMAS, EDGE_SIGMAS, SURE_SIGMAS
 from rail_bev_ros.onboard.track.bed import SLEEPER_HALF_LENGTH_M, depth_below_bed, lowest_returns
 
 STATION_M = 1.6
@@ -154,9 +154,9 @@ def _along(centre: np.ndarray, run_m: float) -> np.ndarray:
 def _fused(
     prior: tuple[Estimate, Estimate], measured: tuple[Estimate, Estimate]
 ) -> tuple[Estimate, Estimate]:
-    """Where the two disagree, as at a switch, the new one holds.
+    """Where the two disagree, as at a switch, the new one holds, with errors that take in the old one.
 
-    But something on the track may have lifted it, so its error is widened to take in the old height.
+    So a track that something has lifted, or that has jumped aside, clears nothing that stood on the old one.
     """
     shared = min(len(prior[0].mean), len(measured[0].mean))
     changes = [new.mean[:shared] - old.mean[:shared] for old, new in zip(prior, measured, strict=True)]
@@ -166,9 +166,10 @@ def _fused(
     ]
     if (np.abs(changes) <= gates).all():
         return _fuse(prior[0], measured[0], shared), _fuse(prior[1], measured[1], shared)
-    sigma = measured[1].sigma
-    sigma[:shared] = np.maximum(sigma[:shared], changes[1] / DOUBT_SIGMAS)
-    return measured[0], measured[1].with_sigma(sigma)
+    lateral, height = (new.sigma for new in measured)
+    lateral[:shared] = np.maximum(lateral[:shared], abs(changes[0]) / EDGE_SIGMAS)
+    height[:shared] = np.maximum(height[:shared], changes[1] / DOUBT_SIGMAS)
+    return measured[0].with_sigma(lateral), measured[1].with_sigma(height)
 
 
 def _fuse(old: Estimate, new: Estimate, shared: int) -> Estimate:

@@ -1,10 +1,14 @@
 from collections import Counter
+from dataclasses import replace
 
+import pytest
 import torch
 from straight_line import pipeline
 
 from rail_bev_ros.benchmarks.bev.soak import Window, memory_growth, soak
-from rail_bev_ros.benchmarks.clearance.run import run_trials
+from rail_bev_ros.benchmarks.clearance import drive_scores
+from rail_bev_ros.benchmarks.clearance.drives import draw_drives
+from rail_bev_ros.benchmarks.clearance.run import run_drive, run_trials
 from rail_bev_ros.benchmarks.clearance.scores import Outcome, figures, report
 from rail_bev_ros.benchmarks.clearance.trials import FIRST_SEED, Trial, draw_trial
 from rail_bev_ros.onboard.results import Status
@@ -45,6 +49,40 @@ def test_trials_run_through_the_pipeline():
     (outcome,) = run_trials(pipeline(), range(seed, seed + 1), camera=False)
     assert outcome.found
     assert outcome.returns > 10
+
+
+def test_every_object_is_approached_on_every_kind_of_line_equally_often():
+    drives = draw_drives(50, 210)
+    assert set(Counter((d.role, d.line) for d in drives if d.role != "empty").values()) == {5}
+    assert sum(d.spec.run_m for d in drives if d.role == "empty") == 5000
+
+
+def test_drive_figures_that_can_be_checked_on_paper():
+    drives = {drive.role: replace(drive, odometry=False) for drive in draw_drives(1, 6)}
+
+    def moment(role, past_m, **more):
+        status = Status("clear", min(drives[role].gap_m(1) + past_m, 150), "")._replace(**more)
+        return drive_scores.Moment(drives[role], 1, status, [], {})
+
+    moments = [
+        moment("trunk", 5),
+        moment("trunk", -1),
+        moment("cube", 5, low_m=4.0),
+        moment("empty", 0, speed_mps=25.5),
+        moment("empty", 0, speed_mps=27.0, state="blocked", level="brake"),
+    ]
+    measured = {figure.name: (figure.value, figure.frames) for figure in drive_scores.figures(moments)}
+    assert measured["clear past a promised object"] == measured["empty line blocked"] == (0.5, 2)
+    assert measured["speed from the LiDAR within 3%"] == measured["empty line without `brake`"] == (0.5, 2)
+    assert measured["speed from the LiDAR known"] == (0.4, 5)
+    assert len(drive_scores.report(moments)["failures"]) == 2
+
+
+def test_a_drive_runs_through_the_pipeline():
+    drive = next(d for d in draw_drives(0, 42) if (d.role, d.line) == ("standing", "straight"))
+    first, second = run_drive(pipeline(), replace(drive, frames=2))
+    assert first.gap_m - second.gap_m == pytest.approx(2.5)
+    assert not (first.passed or second.passed)
 
 
 def test_the_soak_measures_growth_after_its_first_window():

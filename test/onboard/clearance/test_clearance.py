@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from straight_line import BED_M, ORIGIN, Block, cube, judge, scan, track, weed, with_points
+from straight_line import BED_M, ORIGIN, Block, cube, judge, person, scan, track, weed, with_points
 
 from rail_bev_ros.geometry.boxes import Box
 from rail_bev_ros.geometry.corridor import Corridor
@@ -12,10 +12,6 @@ from rail_bev_ros.geometry.tracks import Track
 @pytest.fixture(scope="module")
 def empty():
     return scan()
-
-
-def person(x, y, score=0.9, z=0.7):
-    return Box("pedestrian", score, (x, y, z), (0.5, 0.5, 1.8), 0.0)
 
 
 def test_an_empty_line_is_clear_for_a_long_way(empty):
@@ -157,6 +153,12 @@ def test_a_recognised_person_blocks_though_lying_lower_than_the_rails(empty):
     assert (unsure.state, unsure.clear_m) == ("clear", pytest.approx(24.15))
 
 
+@pytest.mark.xfail(strict=True, reason="With no returns on it, a lying box needs a score of 0.9 to block.")
+def test_a_lying_person_of_middling_score_blocks_without_returns(empty):
+    lying = Box("pedestrian", 0.6, (25, 0, -0.08), (1.7, 0.5, 0.25), 0.0)
+    assert judge(empty, boxes=[lying]).status.state == "blocked"
+
+
 def test_what_may_be_a_lying_person_or_weeds_ends_clear_without_blocking(empty):
     status = judge(empty, boxes=[Box("pedestrian", 0.8, (30, 0, 0), (1.8, 0.5, 0.4), 0.0)]).status
     assert (status.state, status.clear_m) == ("clear", pytest.approx(29.1, abs=0.01))
@@ -189,6 +191,22 @@ def test_a_box_and_its_points_are_one_obstacle_and_recover_a_weak_score():
 
     assert labels(0.9) == labels(0.2) == ["pedestrian"]
     assert labels(0.06) == labels(0.2, detection__recovery=False) == ["unclassified"]
+
+
+def test_the_pieces_of_a_thing_across_the_track_are_one_obstacle():
+    pieces = [Block((40, 40.3), (y, y + 0.4), (0.6, 1.0)) for y in (-1.3, -0.2, 0.9)]
+    result = judge(scan(pieces), boxes=[Box("obstacle", 0.9, (40.15, 1.1, 0.8), (0.4, 0.4, 0.4), 0.0)])
+    (whole,) = result.obstacles
+    assert (whole.label, whole.zone) == ("obstacle", "in_gauge")
+    assert (whole.center[1], whole.size[1]) == pytest.approx((0, 2.6), abs=0.1)
+
+
+def test_a_person_that_the_network_makes_of_rain_ends_clear_without_blocking(empty):
+    drops = np.random.default_rng(0).uniform((2, -1.5, 0.5), (20, 1.5, 3), (200, 3))
+    real = scan([Block((14.8, 15.2), (-0.25, 0.25), (BED_M, 1.6))])
+    ghost, found = (judge(with_points(points, drops), boxes=[person(15)]).status for points in (empty, real))
+    assert (ghost.state, found.state) == ("clear", "blocked")
+    assert ghost.clear_m == found.clear_m == pytest.approx(14.75)
 
 
 def test_corridor_refinement_lowers_scores_only_away_from_the_tracks(empty):

@@ -1,6 +1,18 @@
 import numpy as np
 import pytest
-from straight_line import BED_M, ORIGIN, Block, cube, judge, pipeline, scan, track, with_points
+from straight_line import (
+    BED_M,
+    HUTS,
+    ORIGIN,
+    RINGS_DEG,
+    Block,
+    cube,
+    judge,
+    pipeline,
+    scan,
+    track,
+    with_points,
+)
 
 from rail_bev_ros.geometry.corridor import Corridor
 from rail_bev_ros.geometry.tracks import Track
@@ -93,12 +105,13 @@ def test_a_wagon_that_fills_the_view_is_blocked_not_unknown():
     assert (status.state, round(status.clear_m)) == ("blocked", 5)
 
 
-def test_losing_the_long_range_lidar_shortens_it_and_is_reported():
-    def sweep(origin, **limits):
-        mount = np.eye(4)
-        mount[:3, 3] = origin
-        return Sweep(0.0, mount, scan(origin=origin, **limits)[:, :3] - origin)
+def sweep(origin, stamp=0.0, **limits):
+    mount = np.eye(4)
+    mount[:3, 3] = origin
+    return Sweep(stamp, mount, scan(origin=origin, **limits)[:, :3] - origin)
 
+
+def test_losing_the_long_range_lidar_shortens_it_and_is_reported():
     line = pipeline()
     short, long = sweep((0, 0.8, 1.5), reach_m=30), sweep((0, 0, 3.0), seed=1)
     merger = SweepMerger(line.settings)
@@ -106,6 +119,31 @@ def test_losing_the_long_range_lidar_shortens_it_and_is_reported():
     alone = line.process(merger.merge([short], warnings=["/long is silent"]))
     assert 15 < alone.status.clear_m <= 30
     assert alone.warnings == ("/long is silent",)
+
+
+@pytest.mark.parametrize("stamp", [-5.0, -0.6, 900.0])
+def test_a_second_lidar_of_another_moment_shows_nothing_free_but_still_blocks(stamp):
+    line, short = pipeline(), sweep((0, 0.8, 1.5), reach_m=30)
+    merged = SweepMerger(line.settings).merge([short, sweep((0, 0, 3.0), stamp, seed=1)])
+    assert 15 < line.process(merged).status.clear_m <= 30
+    merged = SweepMerger(line.settings).merge([short, sweep((0, 0, 3.0), stamp, blocks=[cube(45)])])
+    assert pipeline().process(merged).status.blocked_m == pytest.approx(45, abs=0.1)
+
+
+def test_a_cloud_in_the_train_frame_shows_shadows_from_where_its_sensor_is():
+    origin = (0.5, 3.6, 1.5)
+    dark = Block((24, 24.3), (-0.25, 0.25), (BED_M, 1.6), dark=True)
+    for blocks, least_m, most_m in ([], 35, 100), ([dark], 12, 24.3):
+        merged = SweepMerger(pipeline().settings).merge(
+            [Sweep(0.0, None, scan(HUTS + blocks, origin, RINGS_DEG))]
+        )
+        assert least_m < pipeline().process(merged).status.clear_m <= most_m
+
+
+def test_nothing_is_said_of_dark_or_low_things_if_the_sensors_place_is_unknown():
+    known, unknown = (judge(scan(), origin=origin).status for origin in (ORIGIN, None))
+    assert known.dark_m >= 35 and known.low_m >= 25
+    assert unknown.dark_m == unknown.low_m == 0
 
 
 def test_random_cubes_are_never_passed():
