@@ -61,7 +61,7 @@ def test_a_weed_is_told_from_a_solid_of_its_size_by_the_rays_that_pass_it(x):
         judge(scan([*others, b], rings_deg=RINGS_DEG / 2)).status for b in (plant, plant._replace(porous_m=0))
     )
     assert (weedy.state, blocked.blocked_m) == ("clear", pytest.approx(x, abs=0.1))
-    assert weedy.low_m < 7 < 60 < weedy.clear_m
+    assert weedy.low_m <= x + 0.4 < 60 < weedy.clear_m
 
 
 def test_a_beam_that_has_left_the_field_of_view_still_blocks():
