@@ -58,7 +58,7 @@ def test_a_train_that_reverses_is_never_told_that_it_can_stop():
 )
 def test_a_person_who_walks_towards_the_track_gives_a_warning_before_entering(start_m, inward_mps, level):
     side = 1 if start_m > 0 else -1
-    (*_, last) = drive(10, boxes_at=lambda t: [person(60, start_m - side * inward_mps * t)])
+    (*_, last) = drive(10, boxes_at=lambda t: [person(90, start_m - side * inward_mps * t)])
     assert (last.status.state, last.status.level) == ("clear", level)
 
 

@@ -68,6 +68,7 @@ def figures(moments: Sequence[Moment]) -> list[Figure]:
         share("0.5 m cube blocked, to 60 m", [m.found for m in of("cube", 60)], 0.9),
         share("empty line blocked", [m.status.state == "blocked" for m in empty], 0.003, True),
         share("empty line unknown", [m.status.state == "unknown" for m in empty]),
+        share("empty line at `warning`", [m.status.level == "warning" for m in empty]),
         share("empty line without `brake`", [m.status.level != "brake" for m in empty], 1),
         median("median clear_m, empty straight line", straight, 140),
         median("median low_m, empty line", [m.status.low_m for m in empty]),

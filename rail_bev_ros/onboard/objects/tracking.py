@@ -7,18 +7,18 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from rail_bev_ros.motion.odometer import Step
-from rail_bev_ros.onboard.confidence import FALSE_ALARM_RATE
+from rail_bev_ros.onboard.confidence import DOUBT_SIGMAS, FALSE_ALARM_RATE
 from rail_bev_ros.onboard.objects.sightings import Sighting, Zone
 from rail_bev_ros.onboard.results import UNCLASSIFIED
 
 _GATE = -2 * math.log(FALSE_ALARM_RATE)  # Squared Mahalanobis distance.
 _OTHER_LABEL = 4.0  # Added to the cost of a pair.
-_ACCELERATION_MPS2 = 1.5
+_ACCELERATION_MPS2 = 1.0
 _SWAY_RAD = 0.002  # Of the train's heading in each frame, which moves far things sideways.
 # What a new object's speed may be: along x, across, and along x where the train's own is unknown.
 _SPEED_MPS, _CROSSING_MPS, _RELATIVE_MPS = 8.0, 2.0, 15.0
 _SETTLED = 2  # Sightings.
-_SURE_SIGMAS, _SLOWEST_MPS = 2.5, 0.2
+_SLOWEST_MPS = 0.2
 # `place`, `velocity` and their variances and covariance are each along x and y of the train frame.
 _FOLLOWED = np.dtype(
     [("id", int), ("label", "U12"), ("unseen_s", float), ("sightings", int), ("in_gauge_frames", int)]
@@ -90,7 +90,7 @@ class Tracker:
         heading, lateral = np.array([(each.heading, each.lateral_m or 0.0) for each in sightings]).T
         inward = (ground[:, 0] * np.sin(heading) - ground[:, 1] * np.cos(heading)) * np.sign(lateral)
         across_sigma = np.hypot(sigma[:, 0] * np.sin(heading), sigma[:, 1] * np.cos(heading))
-        inward *= (inward > _SURE_SIGMAS * across_sigma) & np.isin(state["label"], ("pedestrian", "car"))
+        inward *= (inward > DOUBT_SIGMAS * across_sigma) & np.isin(state["label"], ("pedestrian", "car"))
         columns = state["id"], state["in_gauge_frames"], relative, closing, inward
         for each, *values in zip(sightings, *(column.tolist() for column in columns), strict=True):
             each.id, each.in_gauge_frames, each.velocity, each.closing_mps, each.inward_mps = values
