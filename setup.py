@@ -55,7 +55,6 @@ setup(
         "scipy>=1.11",
         "shapely>=2",
         "small_gicp>=1.0.1; python_version < '3.15'",
-        "small_gicp==1.0.0; python_version >= '3.15'",  # The last release with a wheel for every Python.
         "tensorboard>=2.16",
         # TorchScript is being withdrawn, so each minor release must be tested before it is admitted.
         "torch>=2.11,<2.17",
@@ -63,6 +62,7 @@ setup(
         "zstandard>=0.22",
     ],
     extras_require={
+        "gicp": ["small_gicp>=1.0.1"],  # It has no wheel for Python 3.15.
         "ray": ["ray>=2.40"],
         # colcon looks here to choose pytest.
         "test": ["hypothesis", "psutil", "pypcd4", "pytest", "pytest-xdist"],

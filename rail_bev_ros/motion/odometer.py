@@ -7,7 +7,7 @@ import numpy as np
 
 from rail_bev_ros.geometry.frames import pose_from_xyz_rpy
 from rail_bev_ros.geometry.scenes import Frame
-from rail_bev_ros.motion.registration import Keypoints, register, search_along_track
+from rail_bev_ros.motion.registration import CANNOT_REGISTER, Keypoints, register, search_along_track
 
 LONGEST_STEP_S = 1.0  # Frames that are farther apart have nothing to do with each other.
 FASTEST_MPS = 80.0
@@ -71,7 +71,7 @@ class Odometer:
     def _register(self, points: np.ndarray, elapsed_s: float) -> float | None:
         """Take the speed from this scan and the last. Returns the angle turned, if they show it."""
         before, self._before = self._before, Keypoints.of(points, _MOST_POINTS)
-        if before is None or not 0 < elapsed_s < math.inf:
+        if CANNOT_REGISTER or before is None or not 0 < elapsed_s < math.inf:
             return None
         run_m = search_along_track(before, self._before, FASTEST_MPS * elapsed_s)
         if run_m is None:

@@ -9,8 +9,16 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import small_gicp
 from numba import njit
+
+from rail_bev_ros.errors import InputError
+
+try:
+    import small_gicp
+
+    CANNOT_REGISTER = ""
+except ImportError:
+    CANNOT_REGISTER = "motion from the LiDAR alone needs small_gicp: pip install 'rail_bev_ros[gicp]'"
 
 _REACH_M, _HALF_WIDTH_M = 50.0, 25.0
 _OWN_BODY_M = 3.0
@@ -39,7 +47,7 @@ class Keypoints:
         return cls(*_select(np.ascontiguousarray(points, np.float32), most))
 
     @cached_property
-    def prepared(self) -> tuple[small_gicp.PointCloud, small_gicp.KdTree]:
+    def prepared(self) -> "tuple[small_gicp.PointCloud, small_gicp.KdTree]":
         cloud = small_gicp.PointCloud(self.xyz)
         tree = small_gicp.KdTree(cloud)
         small_gicp.estimate_covariances(cloud, tree, _NEIGHBOURS)
@@ -48,6 +56,8 @@ class Keypoints:
 
 def register(target: Keypoints, source: Keypoints, guess: np.ndarray) -> np.ndarray:
     """The pose (4, 4) of `source` in `target`, from a guess that is right to a few decimetres."""
+    if CANNOT_REGISTER:
+        raise InputError(CANNOT_REGISTER)
     if min(len(target.xyz), len(source.xyz)) <= _NEIGHBOURS:
         return guess
     cloud, tree = target.prepared

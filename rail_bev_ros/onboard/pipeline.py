@@ -10,6 +10,7 @@ import numpy as np
 from rail_bev_ros.geometry.boxes import Box
 from rail_bev_ros.geometry.scenes import Detections, Frame
 from rail_bev_ros.motion.odometer import Odometer, Step
+from rail_bev_ros.motion.registration import CANNOT_REGISTER
 from rail_bev_ros.onboard.alarm import Alarm
 from rail_bev_ros.onboard.assessment import assess
 from rail_bev_ros.onboard.clearance.promise import Promise
@@ -92,6 +93,7 @@ class Pipeline:
             return self.refuse(frame.stamp, f"inference failed: {type(error).__name__}: {cause}", warnings)
         timings_ms = dict(zip(STAGES, (1000 * np.diff([*clock, time.perf_counter()])).tolist(), strict=True))
         warnings += (found.overflow,) if found.overflow else ()
+        warnings += (CANNOT_REGISTER,) if CANNOT_REGISTER and step.follows and step.speed_mps is None else ()
         return replace(result, warnings=warnings, timings_ms=timings_ms)
 
     def refuse(self, stamp: float, reason: str, warnings: tuple[str, ...] = ()) -> Perception:

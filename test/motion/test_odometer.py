@@ -1,7 +1,11 @@
+import subprocess
+import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
+import straight_line
 from straight_line import BED_M, HUTS, RINGS_DEG, Block, scan, shifted
 
 from rail_bev_ros.geometry.scenes import Frame
@@ -42,3 +46,18 @@ def test_a_jump_in_time_starts_afresh(stamp):
     odometer = Odometer()
     *_, step = map(odometer.update, [*before, replace(last, stamp=stamp)])
     assert (step.follows, step.speed_mps, odometer.speed_mps) == (False, None, 0)
+
+
+def test_without_small_gicp_the_speed_is_unknown_and_one_line_says_why():
+    program = """
+import sys
+sys.modules["small_gicp"] = None
+from straight_line import HUTS, Frame, pipeline, scan, shifted
+line = pipeline()
+for k in range(2):
+    result = line.process(Frame(k / 10, scan(shifted(HUTS, k))))
+print(result.status.state, result.status.speed_mps, *result.warnings)
+"""
+    folder = Path(straight_line.__file__).parent
+    printed = subprocess.check_output([sys.executable, "-c", program], cwd=folder, text=True)
+    assert printed.startswith("clear None motion from the LiDAR alone needs small_gicp: pip install")
