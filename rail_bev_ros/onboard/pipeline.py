@@ -26,7 +26,7 @@ from rail_bev_ros.onboard.results import Perception, unknown
 from rail_bev_ros.onboard.settings import OnboardSettings
 from rail_bev_ros.onboard.sweeps import MergedFrame
 from rail_bev_ros.onboard.track.bed import with_rails
-from rail_bev_ros.onboard.track.estimator import TrackEstimator
+from rail_bev_ros.onboard.track.estimator import TrackEstimator, near_curvature
 from rail_bev_ros.onboard.track.routes import Route, guarded_routes
 from rail_bev_ros.onboard.warm_up import warm_up_frame
 
@@ -104,6 +104,8 @@ class Pipeline:
     def _interpret(self, frame: Frame, step: Step, found: Detections) -> Perception:
         settings, others = self.settings, [track for track in found.tracks if not track.ego]
         ego = self._track.update(step, next((t for t in found.tracks if t.ego), None), frame.points)
+        if ego and not step.turn_rad:  # Odometry may give a speed alone, and the train keeps to its track.
+            step = replace(step, turn_rad=step.coasted_m * near_curvature(ego))
         routes = guarded_routes(ego, others, settings.train)
         fault = mount_fault(routes[0], frame.points) if routes else why_no_track(frame.points)
         if ego:

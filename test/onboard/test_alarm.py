@@ -1,8 +1,10 @@
 from dataclasses import replace
 
+import numpy as np
 import pytest
-from straight_line import cube, drive, judge, person, scan
+from straight_line import Oracle, cube, drive, judge, person, pipeline, scan, track
 
+from rail_bev_ros.geometry.scenes import Frame
 from rail_bev_ros.onboard.alarm import permitted_speed, stopping_distance
 from rail_bev_ros.onboard.settings import TrainSettings
 
@@ -60,6 +62,17 @@ def test_a_person_who_walks_towards_the_track_gives_a_warning_before_entering(st
     side = 1 if start_m > 0 else -1
     (*_, last) = drive(10, boxes_at=lambda t: [person(90, start_m - side * inward_mps * t)])
     assert (last.status.state, last.status.level) == ("clear", level)
+
+
+def test_someone_who_stands_beside_a_curve_gives_no_warning_though_odometry_has_no_rate_of_turn():
+    def on_circle(angle, radius_m):
+        return radius_m * np.sin(angle), 500 - radius_m * np.cos(angle)
+
+    oracle = Oracle([track(100, y=lambda x: 500 - np.sqrt(500**2 - x**2))])
+    line = pipeline(oracle)
+    for k in range(10):
+        oracle.boxes = [person(*on_circle((70 - 2.5 * k) / 500, 500 + side)) for side in (-4, 4)]
+        assert line.process(Frame(k / 10, scan(masts=(), seed=k), speed_mps=25.0)).status.level == "none"
 
 
 def test_a_person_who_arrives_after_the_train_has_passed_gives_no_warning():

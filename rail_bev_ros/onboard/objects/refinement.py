@@ -91,7 +91,7 @@ def choose_objects(
             box.on_branch = worst.on_branch if worst.zone < box.zone else box.on_branch
             box.zone, box.from_m = worst.zone, min(box.from_m, worst.from_m)
     for box in chosen:
-        if drops >= _FEWEST_IN_A_BOX and box not in inside:
+        if drops >= _FEWEST_IN_A_BOX and all(c.zone > Zone.IN_DOUBT for c in inside.get(box, ())):
             box.zone = max(box.zone, Zone.IN_DOUBT)
     return join_pieces(chosen + alone, inside)
 

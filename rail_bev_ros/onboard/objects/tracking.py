@@ -17,7 +17,7 @@ _ACCELERATION_MPS2 = 1.0
 _SWAY_RAD = 0.002  # Of the train's heading in each frame, which moves far things sideways.
 # What a new object's speed may be: along x, across, and along x where the train's own is unknown.
 _SPEED_MPS, _CROSSING_MPS, _RELATIVE_MPS = 8.0, 2.0, 15.0
-_SETTLED = 2  # Sightings.
+_SETTLED, _ON_COURSE = 2, 4  # Sightings. Two or three of different things can line up by chance.
 _SLOWEST_MPS = 0.2
 # `place`, `velocity` and their variances and covariance are each along x and y of the train frame.
 _FOLLOWED = np.dtype(
@@ -91,6 +91,7 @@ class Tracker:
         inward = (ground[:, 0] * np.sin(heading) - ground[:, 1] * np.cos(heading)) * np.sign(lateral)
         across_sigma = np.hypot(sigma[:, 0] * np.sin(heading), sigma[:, 1] * np.cos(heading))
         inward *= (inward > DOUBT_SIGMAS * across_sigma) & np.isin(state["label"], ("pedestrian", "car"))
+        inward *= state["sightings"] >= _ON_COURSE
         columns = state["id"], state["in_gauge_frames"], relative, closing, inward
         for each, *values in zip(sightings, *(column.tolist() for column in columns), strict=True):
             each.id, each.in_gauge_frames, each.velocity, each.closing_mps, each.inward_mps = values

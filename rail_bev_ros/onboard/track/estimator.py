@@ -123,6 +123,12 @@ class TrackEstimator:
         return lateral, height
 
 
+def near_curvature(track: Track) -> float:
+    """In 1/m to the left, over the first stretch ahead."""
+    x, y, _ = track.centre[: int(_CORRELATION_M / STATION_M)].T
+    return 2 * float(np.polyfit(x, y, 2)[0]) if len(x) > 5 else 0.0
+
+
 def _stations(count: int) -> np.ndarray:
     return STATION_M * np.arange(count)
 

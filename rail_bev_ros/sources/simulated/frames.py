@@ -55,7 +55,7 @@ def training_frames(rng: np.random.Generator, image_share: float) -> Iterator[tu
     """Frames without end. Each new scene is scanned twice, by different rigs from different places."""
     while True:
         street, run_m = rng.random() < 0.16, rng.uniform(10, 35)
-        # Lying people are lower than the clearance check looks, so only the network can find them.
+        # Lying people can be lower than the clearance check looks, and only the network finds those.
         lying_at_m = rng.choice(np.arange(4, 44, 4), rng.binomial(3, 0.33), replace=False) + rng.random()
         spec = SceneSpec(
             street=street,
