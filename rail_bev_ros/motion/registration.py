@@ -29,8 +29,9 @@ _UPRIGHT_LAYERS = 3
 # range, as the gaps between a wall's returns do, and is wide enough for a wall that curves.
 _OPEN_STEPS, _OPEN_SHARE, _OPEN_SLOPE = 10, 0.15, 0.35
 _FEWEST_MATCHES = 15  # The edges of the field of view leave up to half as many on a tunnel wall.
-# The beams' pattern on a tunnel's wall travels with the sensor, and leaves up to 26 matches at no shift.
-_FEWEST_AT_REST, _AT_REST_STEPS = 45, 2
+# The beams' pattern on a tunnel's wall travels with the sensor. It leaves up to 26 matches within a step of
+# no shift, and up to 0.8 for each landmark. At a true standstill every landmark matches.
+_FEWEST_AT_REST, _SHARE_AT_REST = 45, 0.9
 _LEAD = 1.6  # The best shift must match this many times as many landmarks as any other.
 _NEIGHBOURS = 8
 _PAIRING_M = 0.5
@@ -74,11 +75,13 @@ def search_along_track(target: Keypoints, source: Keypoints, most_m: float) -> f
     matches = np.convolve(_matches(target.landmarks, source.landmarks, steps), np.ones(3), "same")
     best = int(matches.argmax())
     rival = np.delete(matches, slice(max(best - 4, 0), best + 5)).max(initial=0)
-    fewest = _FEWEST_AT_REST if abs(best - steps) <= _AT_REST_STEPS else _FEWEST_MATCHES
-    if matches[best] < max(fewest, _LEAD * rival):
+    if matches[best] < max(_FEWEST_MATCHES, _LEAD * rival):
         return None
     peak = np.arange(max(best - 1, 0), min(best + 2, len(matches)))
-    return float(np.average(peak - steps, weights=matches[peak] - rival / 2)) * _STEP_M
+    shift = float(np.average(peak - steps, weights=matches[peak] - rival / 2))
+    if abs(shift) < 1.5 and matches[best] < min(_FEWEST_AT_REST, _SHARE_AT_REST * source.landmarks.sum()):
+        return None
+    return shift * _STEP_M
 
 
 @njit(cache=True, fastmath={"contract", "arcp"})
