@@ -1,10 +1,10 @@
 """Makes one object of a thing across the track, which the beams and the network both cut into pieces."""
 
-import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from rail_bev_ros.geometry.frames import pose_from_xyz_rpy
 from rail_bev_ros.onboard.objects.sightings import Sighting, Zone
 from rail_bev_ros.onboard.results import UNCLASSIFIED
 
@@ -44,5 +44,4 @@ def _grow(whole: Sighting, parts: Sequence[Sighting]) -> None:
 
 
 def _turn(angle: float) -> np.ndarray:
-    cos, sin = math.cos(angle), math.sin(angle)
-    return np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
+    return pose_from_xyz_rpy([0, 0, 0, 0, 0, angle])[:3, :3]
