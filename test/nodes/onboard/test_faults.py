@@ -238,9 +238,9 @@ def test_clouds_that_the_transport_loses_are_counted(train):
             publisher.publish(cloud)
     finally:
         train.process.popen.send_signal(signal.SIGCONT)
-    later = []  # These can meet a queue that is still full.
-    values = train.diagnosed("lidar", WARN, "messages lost", lambda: later.append(1) or [train.cloud()])
-    assert 1000 < int(values["lost"]) <= 8000 + len(later)
+    train.diagnosed("lidar", None, "")  # A cloud sent before the node runs again could be lost too.
+    values = train.diagnosed("lidar", WARN, "messages lost", lambda: [train.cloud()])
+    assert 1000 < int(values["lost"]) <= 8000
 
 
 def test_in_a_flood_the_newest_frame_wins_and_memory_stays_flat(train):
